@@ -1,0 +1,3 @@
+//! agent-trace: a supervisor for coding agents.
+
+fn main() {}

@@ -1,0 +1,216 @@
+//! The words of a decision: what is asked, by whom, and what comes back.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Op {
+    Read,
+    Create,
+    Write,
+    Delete,
+    Rename,
+    Link,
+    Chmod,
+    Chown,
+    Exec,
+    Listen,
+}
+
+impl Op {
+    pub const ALL: [Self; 10] = [
+        Self::Read,
+        Self::Create,
+        Self::Write,
+        Self::Delete,
+        Self::Rename,
+        Self::Link,
+        Self::Chmod,
+        Self::Chown,
+        Self::Exec,
+        Self::Listen,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Create => "create",
+            Self::Write => "write",
+            Self::Delete => "delete",
+            Self::Rename => "rename",
+            Self::Link => "link",
+            Self::Chmod => "chmod",
+            Self::Chown => "chown",
+            Self::Exec => "exec",
+            Self::Listen => "listen",
+        }
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Ordered by strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        })
+    }
+}
+
+/// The kind of place in which a path lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place {
+    /// The run store, the executable and the policy files.
+    Guard,
+    Secret,
+    StartUp,
+    /// A `.git`, or anything in one.
+    Git,
+    Project,
+    Regenerable,
+    Temp,
+    Cache,
+    /// Character devices, `/proc/PID` of a traced process, and what the run inherited open for writing.
+    Device,
+    AgentState,
+    Elsewhere,
+}
+
+/// What stands at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    File,
+    Folder,
+    Symlink,
+    Fifo,
+    Socket,
+    CharDevice,
+    BlockDevice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin<'a> {
+    /// From before the run, and still where it was.
+    Old,
+    /// From before the run, when it stood at this other path. Both places count.
+    Moved(&'a Path),
+    /// Made by the run, or about to be.
+    Own,
+}
+
+/// A resolved path that a call aims at.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject<'a> {
+    /// Absolute, free of symlinks, as the host names it.
+    pub path: &'a Path,
+    /// For what is about to be created, the kind that it will have.
+    pub kind: Kind,
+    pub origin: Origin<'a>,
+    /// Symlinks in final position through which `path` was reached; one named like a secret makes it one.
+    pub via: &'a [std::path::PathBuf],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action<'a> {
+    Read(Subject<'a>),
+    /// Nothing stands at the path yet.
+    Create(Subject<'a>),
+    /// Content, times or plain extended attributes. `reads` is set for a read-write open.
+    Write {
+        subject: Subject<'a>,
+        reads: bool,
+    },
+    Delete(Subject<'a>),
+    /// `to` is what gets replaced when `replaces` is set, else a path where nothing stands.
+    Rename {
+        from: Subject<'a>,
+        to: Subject<'a>,
+        replaces: bool,
+        exchange: bool,
+    },
+    Link {
+        from: Subject<'a>,
+        to: Subject<'a>,
+    },
+    /// Permission bits before and after. An ACL is given as the mode that grants as much.
+    Chmod {
+        subject: Subject<'a>,
+        from: u32,
+        to: u32,
+    },
+    Chown(Subject<'a>),
+    Exec {
+        program: &'a Path,
+        argv: &'a [OsString],
+        cwd: &'a Path,
+    },
+    Listen {
+        all_interfaces: bool,
+    },
+}
+
+/// Who makes a call.
+pub trait Actor {
+    fn exe(&self) -> &Path;
+    /// The script that `exe` interprets, when the process was started through a `#!` line.
+    fn script(&self) -> Option<&Path>;
+    /// Its own command line, then that of each program that led to it, up to the run's command.
+    fn lineage(&self) -> Box<dyn Iterator<Item = &[OsString]> + '_>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Keep {
+    No,
+    /// Only where a hard link can do it.
+    ByLink,
+    Always,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub verdict: Verdict,
+    /// A default's name (`elsewhere`, `secret`), `FILE:LINE`, or the flag as typed.
+    pub rule: std::borrow::Cow<'static, str>,
+    /// Why, in a few words for a person. Set unless the verdict is a default's plain allow.
+    pub reason: Option<String>,
+    /// The op that a rule must allow to lift this verdict, and whether on the action's `to` path.
+    pub blocked: Option<(Op, Side)>,
+    /// A user's rule or flag decided, so thresholds do not apply.
+    pub explicit: bool,
+    /// Refused in every mode, and no flag or answer lifts it.
+    pub absolute: bool,
+    /// The subject's place; for a moved one, the more protected of its two places.
+    pub place: Place,
+    /// The place of a rename's or link's destination.
+    pub to_place: Option<Place>,
+    /// How to keep what the call destroys: for a rename, what it replaces.
+    pub keep: Keep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Subject,
+    To,
+}
