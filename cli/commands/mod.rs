@@ -1,0 +1,85 @@
+//! The command line: one module for each command.
+
+mod run;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand};
+use record::text::shell_word;
+
+/// Whatever a coding agent does to your files is refused, put to you first, or can be undone.
+#[derive(Parser)]
+#[command(
+    name = "agent-trace",
+    version,
+    override_usage = "agent-trace [OPTIONS] -- CMD...\n       agent-trace COMMAND [ARGS]",
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {}
+    }
+}
+
+impl Cli {
+    /// Parses this process's arguments. On a mistake, or for `--help`, prints and gives the exit status.
+    pub fn from_environment() -> Result<Self, ExitCode> {
+        let words: Vec<OsString> = std::env::args_os().collect();
+        Self::try_parse_from(&words).map_err(|mut error| {
+            let words = words.get(1..).unwrap_or_default();
+            let is_subcommand = words.first().is_some_and(|word| Self::command().find_subcommand(word).is_some());
+            if !is_subcommand {
+                suggest_separator(&mut error, words);
+            }
+            let _ = error.print();
+            match error.exit_code() {
+                0 => ExitCode::SUCCESS,
+                _ if is_subcommand => ExitCode::from(crate::FAILED),
+                _ => ExitCode::from(crate::CANNOT_RUN),
+            }
+        })
+    }
+
+    pub fn is_run(&self) -> bool {
+        self.command.is_none()
+    }
+
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Some(command) => command.run(),
+            None => run::run(self.run),
+        }
+    }
+}
+
+/// For `agent-trace make test`, shows where the `--` goes.
+fn suggest_separator(error: &mut clap::Error, words: &[OsString]) {
+    let stray = match error.kind() {
+        ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict => error.get(ContextKind::InvalidSubcommand),
+        ErrorKind::UnknownArgument => error.get(ContextKind::InvalidArg),
+        _ => None,
+    };
+    let Some(ContextValue::String(stray)) = stray else { return };
+    if stray.starts_with('-') || words.iter().any(|word| word == "--") {
+        return;
+    }
+    let Some(place) = words.iter().position(|word| word == stray.as_str()) else { return };
+    let mut mended: Vec<String> = words.iter().map(shell_word).collect();
+    mended.insert(place, "--".into());
+    let tip = format!("to run it under guard, put `--` before it: agent-trace {}", mended.join(" "));
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+}
