@@ -1,6 +1,7 @@
 //! agent-trace: a supervisor for coding agents.
 
 mod commands;
+mod session;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
