@@ -1,10 +1,28 @@
 //! The journal and the store of kept files.
 #![forbid(unsafe_code)]
 
+mod disk;
 mod entry;
+mod error;
+mod id;
+mod journal;
+mod keeper;
+mod log_line;
+mod reader;
+mod run;
 mod state;
+mod store;
 pub mod text;
 
+pub use disk::read_xattrs;
 pub use entry::*;
+pub use error::{Error, Result};
+pub use id::new_run_id;
+pub use journal::Journal;
+pub use keeper::{KeepError, Keeper};
+pub use log_line::{LogLine, Processes};
+pub use reader::{Damage, Entries};
+pub use run::{KeptFault, Run};
 pub use state::*;
+pub use store::{Limits, Listing, PruneOptions, Pruned, Removal, Removed, RunInfo, RunState, Store, Usage, Worth};
 pub use text::Text;

@@ -1,0 +1,135 @@
+//! Writes a journal.
+//!
+//! Bytes leave the buffer only once the file has them. After a failed or short write the next flush goes on from the
+//! very byte, so a full disk delays lines but neither tears nor reorders them.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::reader::MAX_LINE;
+use crate::store::account::Account;
+use crate::{Entry, Note, Processes};
+
+/// How much may wait for a disk that takes nothing. Further lines are counted and dropped.
+const MAX_BACKLOG: usize = 32 << 20;
+
+/// A run is live for as long as this holds the lock on its file.
+pub struct Journal {
+    account: Arc<Account>,
+    file: File,
+    pending: Vec<u8>,
+    dropped: u64,
+    ended: bool,
+    mirror: Option<Mirror>,
+}
+
+/// The copy that `--log` asks for.
+struct Mirror {
+    file: File,
+    pending: Vec<u8>,
+    processes: Processes,
+}
+
+impl Journal {
+    pub(crate) fn new(account: Arc<Account>, file: File) -> Self {
+        Self { account, file, pending: Vec::with_capacity(1 << 12), dropped: 0, ended: false, mirror: None }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.account.start.id
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.account.folder
+    }
+
+    /// From now on also writes each call to `file`, as `log --json` gives it. If that fails, a note says so.
+    pub fn copy_to(&mut self, file: File) {
+        self.mirror = Some(Mirror { file, pending: Vec::new(), processes: Processes::default() });
+    }
+
+    /// Buffers a line. Nothing is on record before [`Self::flush`] has succeeded.
+    pub fn push(&mut self, entry: &Entry) {
+        if self.pending.len() > MAX_BACKLOG || !append_line(&mut self.pending, entry) {
+            self.dropped += 1;
+            return;
+        }
+        match (entry, &mut self.mirror) {
+            (Entry::Process(process), Some(mirror)) => mirror.processes.insert(process.clone()),
+            (Entry::Call(call), Some(mirror)) => _ = append_line(&mut mirror.pending, &mirror.processes.line(call)),
+            (Entry::Exit(exit), _) => self.account.note_exit(exit.status),
+            (Entry::End(end), _) => {
+                self.ended = true;
+                self.account.note_end(end.time);
+            }
+            _ => {}
+        }
+    }
+
+    /// Hands the buffered lines to the kernel, normally in one write. On failure they stay buffered.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.write_pending()?;
+        if let Some(mirror) = &mut self.mirror
+            && let Err(error) = drain(&mut mirror.pending, &mut mirror.file)
+        {
+            self.mirror = None;
+            self.note(format!("the --log file is incomplete: {error}"))?;
+        }
+        match std::mem::take(&mut self.dropped) {
+            0 => Ok(()),
+            dropped => {
+                let text = format!("{dropped} records could not be written and are lost");
+                self.note(text.clone())?;
+                Err(io::Error::other(text))
+            }
+        }
+    }
+
+    fn note(&mut self, text: String) -> io::Result<()> {
+        self.push(&Entry::Note(Note { time: Timestamp::now(), text }));
+        self.write_pending()
+    }
+
+    fn write_pending(&mut self) -> io::Result<()> {
+        self.account.store.with_ballast(|| drain(&mut self.pending, &mut self.file))
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        let _ = self.flush();
+        // Closing is not enough while a forked child that has not yet executed shares the descriptor.
+        if self.ended {
+            let _ = self.file.unlock();
+        }
+    }
+}
+
+/// False, with `buffer` as it was, if no reader would take the line.
+pub(crate) fn append_line(buffer: &mut Vec<u8>, value: &impl Serialize) -> bool {
+    let start = buffer.len();
+    let fits = serde_json::to_writer(&mut *buffer, value).is_ok() && buffer.len() - start < MAX_LINE;
+    if fits {
+        buffer.push(b'\n');
+    } else {
+        buffer.truncate(start);
+    }
+    fits
+}
+
+fn drain(pending: &mut Vec<u8>, file: &mut File) -> io::Result<()> {
+    while !pending.is_empty() {
+        match file.write(pending) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => drop(pending.drain(..written)),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Reading a file's content: past its permission bits if it is ours, and around its holes.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use crc32fast::Hasher;
+use rustix::fs::{self, FileType, Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
+
+use crate::disk::descriptor_path;
+
+const BUFFER: u64 = 256 << 10;
+/// A FIFO or a terminal may have taken the file's place, and must neither block nor attach.
+const READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+
+/// Opens a regular file for reading, leaving its access time alone where that is allowed.
+pub(crate) fn open(dir: BorrowedFd, name: &Path) -> io::Result<(File, Metadata)> {
+    let attempt = |flags| fs::openat(dir, name, READ | OFlags::NOFOLLOW | flags, Mode::empty());
+    let file = File::from(match attempt(OFlags::NOATIME) {
+        Err(Errno::PERM) => attempt(OFlags::empty()),
+        Err(Errno::ACCESS) => open_unreadable(dir, name).map_err(|_| Errno::ACCESS),
+        opened => opened,
+    }?);
+    let found = file.metadata()?;
+    if found.is_file() { Ok((file, found)) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// Lends the owner read permission for the length of one `open`.
+fn open_unreadable(dir: BorrowedFd, name: &Path) -> Result<OwnedFd, Errno> {
+    // Or one thread would take another's loan for the file's own mode.
+    static LENDING: Mutex<()> = Mutex::new(());
+    let _alone = LENDING.lock().unwrap_or_else(PoisonError::into_inner);
+    let handle = fs::openat(dir, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let raw_mode = fs::fstat(&handle)?.st_mode;
+    if FileType::from_raw_mode(raw_mode) != FileType::RegularFile {
+        return Err(Errno::ACCESS);
+    }
+    let (path, mode) = (descriptor_path(handle.as_fd()), Mode::from_raw_mode(raw_mode));
+    fs::chmod(&path, mode | Mode::RUSR)?;
+    let opened = fs::open(&path, READ | OFlags::NOATIME, Mode::empty());
+    fs::chmod(&path, mode)?;
+    opened
+}
+
+/// The CRC-32 of the content, with holes as zeros. Leaves the file's position at its start.
+pub(crate) fn checksum(file: &File, found: &Metadata) -> io::Result<u32> {
+    Ok(scan(file, found, |_, _| Ok(()))?.0)
+}
+
+/// Copies `from` into the empty file `to`, keeping its holes. Gives the CRC-32.
+pub(super) fn copy(from: &File, found: &Metadata, to: &File) -> io::Result<u32> {
+    let mut written = 0;
+    let (crc, length) = scan(from, found, |offset, data| {
+        written = offset + data.len() as u64;
+        to.write_all_at(data, offset)
+    })?;
+    if written < length {
+        to.set_len(length)?;
+    }
+    Ok(crc)
+}
+
+/// Shows `visit` each piece of data with its offset. Gives the CRC-32 and the length, which is less than `found` says
+/// if the file shrinks meanwhile.
+fn scan(file: &File, found: &Metadata, mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>) -> io::Result<(u32, u64)> {
+    let size = found.len();
+    let has_holes = found.blocks().saturating_mul(512) < size;
+    let mut buffer = vec![0; size.min(BUFFER) as usize];
+    let (mut crc, mut offset) = (Hasher::new(), 0);
+    'file: while offset < size {
+        let (start, end) = if has_holes { next_data(file, offset, size)? } else { (offset, size) };
+        add_zeros(&mut crc, start - offset);
+        offset = start;
+        while offset < end {
+            let piece = &mut buffer[..(end - offset).min(BUFFER) as usize];
+            let length = match file.read_at(piece, offset) {
+                Ok(0) => break 'file,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                length => length?,
+            };
+            crc.update(&piece[..length]);
+            visit(offset, &piece[..length])?;
+            offset += length as u64;
+        }
+    }
+    if has_holes {
+        fs::seek(file, SeekFrom::Start(0))?;
+    }
+    Ok((crc.finalize(), offset))
+}
+
+/// The next range that is no hole; an empty one at `size` if there is none.
+fn next_data(file: &File, offset: u64, size: u64) -> io::Result<(u64, u64)> {
+    let start = match fs::seek(file, SeekFrom::Data(offset)) {
+        Ok(start) => start.clamp(offset, size),
+        Err(Errno::NXIO) => size,
+        Err(Errno::INVAL | Errno::NOTSUP) => return Ok((offset, size)),
+        Err(error) => return Err(error.into()),
+    };
+    let end = fs::seek(file, SeekFrom::Hole(start)).ok().filter(|&end| end > start).unwrap_or(size);
+    Ok((start, end.min(size)))
+}
+
+/// By doubling, so that a terabyte's hole costs forty steps.
+fn add_zeros(crc: &mut Hasher, mut length: u64) {
+    let mut run = Hasher::new();
+    run.update(&[0]);
+    while length > 0 {
+        if length & 1 == 1 {
+            crc.combine(&run);
+        }
+        length >>= 1;
+        run.combine(&run.clone());
+    }
+}

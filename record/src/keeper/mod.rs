@@ -1,0 +1,227 @@
+//! Keeps what a call is about to destroy: by a hard link where the inode survives the call, else by reflink or copy.
+
+pub(crate) mod content;
+
+use std::fs::{DirBuilder, File, FileTimes, Metadata};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
+use rustix::io::Errno;
+
+use crate::disk::raw_xattrs;
+use crate::store::account::Account;
+use crate::store::{is_full, shelf};
+use crate::{Error, Kept, KeptHow, PruneOptions, State, Worth};
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeepError {
+    /// Another file system or mount, another's file, or too many links: copy instead.
+    #[error("it cannot be linked into the store: {0}")]
+    CannotLink(io::Error),
+    /// [`Keeper::make_room`] may help.
+    #[error("{0}")]
+    NoRoom(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<Error> for KeepError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Io { cause, .. } if is_full(&cause) => unwritable(cause),
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+fn unwritable(error: io::Error) -> KeepError {
+    if is_full(&error) {
+        KeepError::NoRoom(format!("the store's disk is full: {error}"))
+    } else {
+        KeepError::Failed(format!("the store cannot be written: {error}"))
+    }
+}
+
+fn unreadable(error: io::Error) -> KeepError {
+    KeepError::Failed(format!("the file cannot be read: {error}"))
+}
+
+pub struct Keeper {
+    account: Arc<Account>,
+    /// By `Worth`. Made on first use, since most launches keep nothing.
+    shelves: [OnceLock<OwnedFd>; 2],
+    last_number: AtomicU64,
+    /// Devices from which a reflink has failed for good.
+    no_reflinks: Mutex<Vec<u64>>,
+}
+
+impl Keeper {
+    pub(crate) fn new(account: Arc<Account>) -> Self {
+        Self { account, shelves: Default::default(), last_number: AtomicU64::new(0), no_reflinks: Mutex::default() }
+    }
+
+    /// Keeps `name` in `dir` by a hard link. Normally one system call.
+    pub fn link(&self, dir: BorrowedFd, name: &Path, state: &State, worth: Worth) -> Result<Kept, KeepError> {
+        let bytes = match state.size {
+            ..=shelf::SMALL => shelf::charge(state.size, 0),
+            _ => shelf::charge_at(dir, name).map_err(|error| unreadable(error.into()))?,
+        };
+        let (shelf, kept_name) = (self.shelf(worth)?, self.new_name());
+        self.booked(worth, bytes, false, || {
+            let link = || Ok(fs::linkat(dir, name, shelf, &kept_name, AtFlags::empty())?);
+            let linked = if worth == Worth::Precious { self.account.store.with_ballast(link) } else { link() };
+            linked.map_err(|error| match Errno::from_io_error(&error) {
+                Some(Errno::XDEV | Errno::PERM | Errno::MLINK | Errno::NOTSUP | Errno::NOSYS) => {
+                    KeepError::CannotLink(error)
+                }
+                Some(Errno::NOENT) if shelf::charge_at(dir, name).is_err() => unreadable(error),
+                _ => unwritable(error),
+            })
+        })?;
+        Ok(Kept { file: [worth.folder(), "/", &kept_name].concat(), how: KeptHow::Link, crc32: None, anchor: None })
+    }
+
+    /// Keeps the content of `name` in `dir` by a reflink, else a copy. Slow for a large file.
+    pub fn copy(&self, dir: BorrowedFd, name: &Path, state: &State) -> Result<Kept, KeepError> {
+        let (source, found) = content::open(dir, name).map_err(unreadable)?;
+        let (kept_name, copy, mut crc32) = self.duplicate(Worth::Precious, &source, &found)?;
+        let how = if crc32.is_some() { KeptHow::Copy } else { KeptHow::Reflink };
+        // A reflink is checked by its size, unless a writer has made that differ from the one on record.
+        if how == KeptHow::Reflink
+            && let Ok(cloned) = copy.metadata()
+            && cloned.len() != state.size
+        {
+            crc32 = content::checksum(&copy, &cloned).ok();
+        }
+        Ok(Kept { file: [Worth::Precious.folder(), "/", &kept_name].concat(), how, crc32, anchor: None })
+    }
+
+    /// Swaps a kept link for a copy with the same name, mode, times and extended attributes, so that the inode can be
+    /// written to. A link that has been pruned needs nothing.
+    pub fn detach(&self, kept_file: &str) -> Result<(), KeepError> {
+        let (worth, name) =
+            Worth::locate(kept_file).ok_or_else(|| unreadable(io::ErrorKind::InvalidFilename.into()))?;
+        let shelf = self.shelf(worth)?;
+        let (source, found) = match content::open(shelf, name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            opened => opened.map_err(unreadable)?,
+        };
+        // The copy takes over the link's place in the accounts.
+        let bytes = shelf::charge(found.len(), found.blocks());
+        let (copy_name, copy, _) = self.account.in_place_of(worth, bytes, || self.duplicate(worth, &source, &found))?;
+        let swap = || {
+            // Labels and attributes that only root may set are no reason to give up the content.
+            for (key, value) in raw_xattrs(shelf, name).unwrap_or_default() {
+                let _ = fs::fsetxattr(&copy, &key.0, &value, XattrFlags::empty());
+            }
+            copy.set_permissions(found.permissions())?;
+            copy.set_times(FileTimes::new().set_accessed(found.accessed()?).set_modified(found.modified()?))?;
+            io::Result::Ok(fs::renameat(shelf, &copy_name, shelf, name)?)
+        };
+        swap().map_err(unwritable).inspect_err(|_| _ = fs::unlinkat(shelf, &copy_name, AtFlags::empty()))
+    }
+
+    /// Drops what was kept for a call that then failed.
+    pub fn discard(&self, kept: &Kept, _state: &State) {
+        for (worth, name) in [&kept.file].into_iter().chain(&kept.anchor).filter_map(|file| Worth::locate(file)) {
+            if let Ok(shelf) = self.shelf(worth)
+                && let Ok(bytes) = shelf::charge_at(shelf, name)
+                && fs::unlinkat(shelf, name, AtFlags::empty()).is_ok()
+            {
+                self.account.refund(worth, bytes);
+            }
+        }
+    }
+
+    /// Prunes so that a file of `bytes` may fit, and gives what must be announced. Slow. The retry tells if it helped.
+    pub fn make_room(&self, bytes: u64) -> Result<Vec<String>, KeepError> {
+        let account = &self.account;
+        account.release_credit()?;
+        let room_for = bytes.max(1).checked_next_multiple_of(4096).unwrap_or(bytes);
+        Ok(account.store.prune(&account.limits, PruneOptions { room_for, ..PruneOptions::default() })?.announcements())
+    }
+
+    /// Prunes if that is due, as when the run is filling a disk on which the store holds disposable links. For a timer:
+    /// cheap as a rule, slow when it prunes. Gives what must be announced.
+    pub fn tend(&self) -> Result<Vec<String>, KeepError> {
+        Ok(self.account.store.prune_if_due(&self.account.limits)?)
+    }
+
+    /// Settles the store's accounts and enters the run in the index. Call it after the `end` line.
+    pub fn finish(&self) {
+        // The journal is the truth: the next prune makes up for a failure here.
+        let _ = self.account.settle();
+    }
+
+    /// A new file on a shelf with the content of `source`: its name, itself, and its CRC-32 unless it is a reflink.
+    fn duplicate(
+        &self,
+        worth: Worth,
+        source: &File,
+        found: &Metadata,
+    ) -> Result<(String, File, Option<u32>), KeepError> {
+        let (shelf, name) = (self.shelf(worth)?, self.new_name());
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let copy =
+            fs::openat(shelf, &name, flags, Mode::RUSR | Mode::WUSR).map_err(|error| unwritable(error.into()))?;
+        let copy = File::from(copy);
+        let is_reflink = self.reflink(source, found.dev(), &copy);
+        let filled = self.booked(worth, shelf::charge(found.len(), found.blocks()), !is_reflink, || {
+            (!is_reflink).then(|| content::copy(source, found, &copy)).transpose().map_err(|error| {
+                match is_full(&error) {
+                    true => unwritable(error),
+                    false => KeepError::Failed(format!("copying it into the store failed: {error}")),
+                }
+            })
+        });
+        let crc32 = filled.inspect_err(|_| _ = fs::unlinkat(shelf, &name, AtFlags::empty()))?;
+        Ok((name, copy, crc32))
+    }
+
+    fn reflink(&self, source: &File, device: u64, copy: &File) -> bool {
+        let hopeless = || self.no_reflinks.lock().unwrap_or_else(PoisonError::into_inner);
+        if hopeless().contains(&device) {
+            return false;
+        }
+        let cloned = fs::ioctl_ficlone(copy, source);
+        if matches!(cloned, Err(Errno::NOTSUP | Errno::XDEV | Errno::NOTTY | Errno::NOSYS)) {
+            hopeless().push(device);
+        }
+        cloned.is_ok()
+    }
+
+    /// Books `bytes`, and takes that back if `keep` fails.
+    fn booked<T>(
+        &self,
+        worth: Worth,
+        bytes: u64,
+        takes_space: bool,
+        keep: impl FnOnce() -> Result<T, KeepError>,
+    ) -> Result<T, KeepError> {
+        self.account.spend(worth, bytes, takes_space)?;
+        keep().inspect_err(|_| self.account.refund(worth, bytes))
+    }
+
+    fn shelf(&self, worth: Worth) -> Result<BorrowedFd<'_>, KeepError> {
+        let slot = &self.shelves[worth as usize];
+        if let Some(shelf) = slot.get() {
+            return Ok(shelf.as_fd());
+        }
+        let Account { store, folder, .. } = &*self.account;
+        match store.with_ballast(|| DirBuilder::new().mode(0o700).create(folder.join(worth.folder()))) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(unwritable(error)),
+            _ => {}
+        }
+        let shelf = shelf::open(folder, worth).map_err(unwritable)?;
+        Ok(slot.get_or_init(|| shelf).as_fd())
+    }
+
+    fn new_name(&self) -> String {
+        format!("{}.kept", self.last_number.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+}

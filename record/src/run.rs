@@ -1,0 +1,98 @@
+//! A stored run: its journal, and the files that it kept.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::Result;
+use crate::keeper::content;
+use crate::store::shelf::{self, JOURNAL};
+use crate::{Entries, KeptHow, Start, State, Worth};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub(crate) id: String,
+    pub(crate) folder: PathBuf,
+    pub(crate) start: Start,
+}
+
+/// Why kept content cannot be given back.
+#[derive(Debug, thiserror::Error)]
+pub enum KeptFault {
+    #[error("its content was not kept")]
+    NotKept,
+    #[error("its kept copy was pruned to make room in the store")]
+    Pruned,
+    #[error("its kept copy is missing from the store")]
+    Missing,
+    /// A link is no snapshot: another name or an open descriptor can still write to it.
+    #[error("its kept copy has been written to since it was kept")]
+    Changed,
+    #[error("its kept copy is damaged")]
+    Damaged,
+    #[error("its kept copy cannot be read: {0}")]
+    Unreadable(#[from] io::Error),
+}
+
+impl Run {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn start(&self) -> &Start {
+        &self.start
+    }
+
+    /// Whether the journal's writer still holds its lock.
+    pub fn is_live(&self) -> bool {
+        is_live(&self.folder)
+    }
+
+    /// Every entry, from the `start` line on.
+    pub fn entries(&self) -> Result<Entries> {
+        Entries::open(&self.folder.join(JOURNAL))
+    }
+
+    /// Opens the content kept for `state`, having checked a copy's CRC, or a link's size and modification time.
+    pub fn open_kept(&self, state: &State) -> Result<File, KeptFault> {
+        let kept = state.kept.as_ref().ok_or(KeptFault::NotKept)?;
+        let file = self.open_kept_unchecked(&kept.file)?;
+        let found = file.metadata()?;
+        let same_mtime = (found.mtime(), found.mtime_nsec()) == (state.mtime.0, state.mtime.1.into());
+        match (kept.crc32, kept.how) {
+            (Some(crc), _) if content::checksum(&file, &found)? == crc => Ok(file),
+            (None, KeptHow::Link) if found.len() == state.size && same_mtime => Ok(file),
+            (None, KeptHow::Link) => Err(KeptFault::Changed),
+            (None, _) if found.len() == state.size => Ok(file),
+            _ => Err(KeptFault::Damaged),
+        }
+    }
+
+    /// Opens a kept file or anchor as it is now, whatever its mode.
+    pub fn open_kept_unchecked(&self, kept_file: &str) -> Result<File, KeptFault> {
+        let (worth, name) = Worth::locate(kept_file).ok_or(KeptFault::Damaged)?;
+        let opened = shelf::open(&self.folder, worth).and_then(|shelf| content::open(shelf.as_fd(), name));
+        match opened {
+            Ok((file, _)) => Ok(file),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            Err(_) if self.was_pruned(worth) => Err(KeptFault::Pruned),
+            Err(_) => Err(KeptFault::Missing),
+        }
+    }
+
+    /// Whether kept files of this worth were removed before their time.
+    pub fn was_pruned(&self, worth: Worth) -> bool {
+        shelf::was_pruned(&self.folder, worth)
+    }
+}
+
+pub(crate) fn is_live(folder: &Path) -> bool {
+    File::open(folder.join(JOURNAL))
+        .is_ok_and(|journal| matches!(journal.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}

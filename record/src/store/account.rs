@@ -1,0 +1,173 @@
+//! One run's share of the store.
+//!
+//! A run reserves bytes from the ledger a chunk at a time, and spends them from memory, so that keeping a file
+//! normally costs no lock and no system call here. What is left goes back when the run ends, or at the next prune if
+//! it dies.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+
+use super::index::journal_bytes;
+use super::{Limits, RunInfo, RunState, Store, Usage, Worth, shelf};
+use crate::error::Result;
+use crate::text::size;
+use crate::{KeepError, Start};
+
+const MAX_CHUNK: u64 = 32 << 20;
+/// The disk is looked at again after this many kept files, or bytes.
+const DISK_CHECK: (u32, u64) = (256, 4 << 20);
+
+pub(crate) struct Account {
+    pub store: Store,
+    pub folder: PathBuf,
+    pub start: Start,
+    pub limits: Limits,
+    books: Mutex<Books>,
+}
+
+#[derive(Default)]
+struct Books {
+    usage: Usage,
+    /// Reserved and not yet spent.
+    credit: u64,
+    /// Files and bytes that may be kept before the disk is looked at again.
+    unchecked: (u32, u64),
+    /// Stays set, so that a clean-up which frees space goes on freeing it.
+    disk_was_low: bool,
+    status: Option<i32>,
+    ended: Option<Timestamp>,
+    settled: bool,
+}
+
+impl Books {
+    fn enter(&mut self, worth: Worth, bytes: u64) {
+        self.credit = self.credit.saturating_sub(bytes);
+        let (files, total) = self.usage.shelf(worth);
+        (*files, *total) = (*files + 1, total.saturating_add(bytes));
+    }
+}
+
+impl Account {
+    pub fn new(store: Store, start: Start, limits: Limits) -> Self {
+        Self { folder: store.run_folder(&start.id), store, start, limits, books: Mutex::default() }
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note_exit(&self, status: i32) {
+        self.books().status = Some(status);
+    }
+
+    pub fn note_end(&self, time: Timestamp) {
+        self.books().ended = Some(time);
+    }
+
+    /// Books one kept file. `takes_space` is false for a link or a reflink.
+    pub fn spend(&self, worth: Worth, bytes: u64, takes_space: bool) -> Result<(), KeepError> {
+        let mut books = self.books();
+        if takes_space || worth == Worth::Disposable {
+            self.check_disk(&mut books, worth, bytes)?;
+        }
+        if books.credit < bytes {
+            books.credit += self.reserve(bytes - books.credit)?;
+        }
+        books.enter(worth, bytes);
+        Ok(())
+    }
+
+    pub fn refund(&self, worth: Worth, bytes: u64) {
+        let mut books = self.books();
+        let (files, total) = books.usage.shelf(worth);
+        let bytes = bytes.min(*total);
+        (*files, *total) = (files.saturating_sub(1), *total - bytes);
+        books.credit = books.credit.saturating_add(bytes);
+    }
+
+    /// Runs `replace`, which books a file to stand in for one of `bytes`, without counting both.
+    pub fn in_place_of<T>(
+        &self,
+        worth: Worth,
+        bytes: u64,
+        replace: impl FnOnce() -> Result<T, KeepError>,
+    ) -> Result<T, KeepError> {
+        self.refund(worth, bytes);
+        replace().inspect_err(|_| self.books().enter(worth, bytes))
+    }
+
+    fn check_disk(&self, books: &mut Books, worth: Worth, bytes: u64) -> Result<(), KeepError> {
+        let is_refused = |books: &Books| worth == Worth::Disposable && books.disk_was_low;
+        if let (Some(files), Some(bytes)) = (books.unchecked.0.checked_sub(1), books.unchecked.1.checked_sub(bytes)) {
+            books.unchecked = (files, bytes);
+        } else if !is_refused(books) {
+            let disk = self.store.free_space()?;
+            let spare = disk.free.saturating_sub(disk.full_mark(&self.limits));
+            books.disk_was_low |= disk.is_low(&self.limits);
+            books.unchecked = (DISK_CHECK.0, DISK_CHECK.1.min(spare.saturating_sub(bytes)));
+            if worth == Worth::Precious && bytes > spare {
+                let (free, needed) = (size(disk.free), size(bytes));
+                return Err(KeepError::NoRoom(format!(
+                    "the store's disk is nearly full ({free} free, {needed} to keep)"
+                )));
+            }
+        }
+        if is_refused(books) { Err(KeepError::NoRoom("the store's disk is low on space".into())) } else { Ok(()) }
+    }
+
+    /// Takes at least `bytes` from the ledger.
+    fn reserve(&self, bytes: u64) -> Result<u64, KeepError> {
+        let mut ledger = self.store.ledger()?;
+        let room = self.limits.max_bytes.saturating_sub(ledger.totals.bytes);
+        if bytes > room {
+            return Err(self.over_limit(bytes));
+        }
+        // A small share of what is left, so that runs side by side do not starve each other.
+        let taken = bytes.max(MAX_CHUNK.min(room / 64));
+        ledger.adjust(&self.start.id, |reserved| reserved.saturating_add(taken))?;
+        Ok(taken)
+    }
+
+    fn over_limit(&self, bytes: u64) -> KeepError {
+        let (limit, needed) = (size(self.limits.max_bytes), size(bytes));
+        KeepError::NoRoom(format!("the store is full (its size limit is {limit}, with {needed} more to keep)"))
+    }
+
+    /// Hands unspent credit back, so that a prune sees what is really used.
+    pub fn release_credit(&self) -> Result<()> {
+        let mut books = self.books();
+        if books.credit > 0 {
+            self.store.ledger()?.adjust(&self.start.id, |reserved| reserved.saturating_sub(books.credit))?;
+        }
+        (books.credit, books.unchecked) = (0, (0, 0));
+        Ok(())
+    }
+
+    /// Enters an ended run in the index. Any other is left to the next prune, which reads its folder.
+    pub fn settle(&self) -> Result<()> {
+        let mut books = self.books();
+        if books.settled || books.ended.is_none() {
+            return Ok(());
+        }
+        let mut ledger = self.store.ledger()?;
+        let mut usage = Usage { journal_bytes: journal_bytes(&self.folder), ..books.usage };
+        if shelf::was_pruned(&self.folder, Worth::Disposable) {
+            drop(ledger);
+            (usage.disposable_files, usage.disposable_bytes) = shelf::measure(&self.folder, Worth::Disposable);
+            ledger = self.store.ledger()?;
+        }
+        let (id, start, status, ended) = (self.start.id.clone(), self.start.clone(), books.status, books.ended);
+        let run = RunInfo { id, start, state: RunState::Ended, status, ended, usage, pruned: false };
+        self.store.append_to_index(&ledger, &run)?;
+        (books.settled, books.credit) = (true, 0);
+        ledger.close(&run.id, usage.total())
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        let _ = self.settle();
+    }
+}
