@@ -4,6 +4,7 @@
 mod disk;
 mod entry;
 mod error;
+pub mod history;
 mod id;
 mod journal;
 mod keeper;
