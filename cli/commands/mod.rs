@@ -1,6 +1,10 @@
 //! The command line: one module for each command.
 
+mod gc;
+mod log;
 mod run;
+mod runs;
+pub mod select;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -27,11 +31,22 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// List runs, newest first
+    Runs(runs::Args),
+    /// Show the calls that a run made
+    Log(log::Args),
+    /// Prune old runs and kept files from the store
+    Gc(gc::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Runs(args) => runs::run(args),
+            Self::Log(args) => log::run(args),
+            Self::Gc(args) => gc::run(args),
+        }
     }
 }
 

@@ -122,6 +122,22 @@ pub fn printable(text: impl AsRef<OsStr>) -> String {
     shown
 }
 
+/// The same JSON, with `\u` escapes for the control codes and marks that JSON allows in a string as they are.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json.into();
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c >= '\x7f' && steers_display(c) {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
 /// `word` as a shell must be given it, and safe to print.
 pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     let bytes = word.as_ref().as_bytes();

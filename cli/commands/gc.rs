@@ -1,0 +1,62 @@
+//! `gc`: prunes the store now, and measures it afresh.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use record::text::size;
+use record::{PruneOptions, Removed};
+
+use super::select::settings;
+use super::select::store;
+use crate::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Remove runs that ended more than this many days ago [default: the policy's, else 14]
+    #[arg(long, value_name = "DAYS")]
+    max_age_days: Option<u32>,
+    /// Shrink the store to this size, such as 500MB, sparing the latest run [default: the policy's, else 10GB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
+    /// Only say what would go
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut limits = settings::store_limits()?;
+    limits.max_age_days = args.max_age_days.unwrap_or(limits.max_age_days);
+    limits.max_bytes = args.max_size.unwrap_or(limits.max_bytes);
+    let pruned = store()?.prune(&limits, PruneOptions { room_for: 0, remeasure: true, dry_run: args.dry_run })?;
+
+    let mut out = io::stdout().lock();
+    let (removed, freed, holds) =
+        if args.dry_run { ("would remove", "would free", "would hold") } else { ("removed", "freed", "holds") };
+    for removal in &pruned.removals {
+        let (part, remark) = match removal.what {
+            Removed::Expired => ("", "past the age limit"),
+            Removed::Disposable => ("the caches and regenerable files of ", "to make room"),
+            Removed::KeptFiles => ("the kept files of ", "early, to make room; undo no longer has them"),
+            Removed::Journal => ("the records of ", "early, to make room"),
+        };
+        writeln!(out, "{removed} {part}run {} ({}), {remark}", removal.id, size(removal.bytes))?;
+    }
+    let (left, limit) = (size(pruned.bytes_left), size(limits.max_bytes));
+    writeln!(out, "{freed} {}; the store {holds} {left} of {limit}", size(pruned.bytes_freed()))?;
+    if pruned.bytes_left > limits.max_bytes {
+        writeln!(out, "live runs and the latest run are spared until they pass the age limit")?;
+    }
+    pruned.failures.iter().for_each(say);
+    Ok(if pruned.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let scale = [("", 1.0), ("k", 1e3), ("m", 1e6), ("g", 1e9), ("t", 1e12)]
+        .into_iter()
+        .find(|(prefix, _)| unit.to_lowercase().trim_end_matches('b') == *prefix);
+    match (number.trim().parse::<f64>(), scale) {
+        (Ok(number), Some((_, scale))) if number >= 0.0 => Ok((number * scale) as u64),
+        _ => Err("expected a size such as 500MB or 2GB".into()),
+    }
+}

@@ -1,0 +1,164 @@
+//! `log`: a run's calls, as they were recorded.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, Zoned, civil};
+use policy::{Kind, Op, PathPatterns, Verdict};
+use record::text::{command_line, printable, printable_json};
+use record::{Call, Detail, Entry, LogLine, Processes, Start, Text};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::select::settings;
+use super::select::{select_run, store};
+use crate::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or the start of one [default: the latest run]
+    run: Option<String>,
+    /// Go on printing calls until the run ends
+    #[arg(short, long)]
+    follow: bool,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+    /// Print the journal's own lines, of every kind
+    #[arg(long, conflicts_with_all = ["json", "path", "op", "verdict", "since", "until"])]
+    raw: bool,
+    /// Only calls on matching paths; read as in .gitignore, from the run's project
+    #[arg(long, value_name = "PATTERN")]
+    path: Vec<String>,
+    /// Only these ops
+    #[arg(long, value_delimiter = ',', value_parser = one_of(&Op::ALL))]
+    op: Vec<Op>,
+    /// Only calls that were allowed, were denied, or that the policy wanted asked about
+    #[arg(long, value_delimiter = ',', value_parser = one_of(&[Verdict::Allow, Verdict::Ask, Verdict::Deny]))]
+    verdict: Vec<Verdict>,
+    /// Only calls from this time on: RFC 3339, a local date or time (2026-03-01, 14:30), or an age (10m, 2h)
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    /// Only calls up to this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Timestamp>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let run = select_run(&store()?, args.run.as_deref())?;
+    let start = run.start();
+    let mut paths = PathPatterns::new(&args.path, base(start).as_path(), start.home.as_path())?;
+    paths.follow_links(&settings::real_path);
+    let view = View { start, zone: TimeZone::system() };
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let mut entries = run.entries()?;
+    let mut processes = Processes::default();
+    loop {
+        // Asked before reading, or the run's last lines could be missed.
+        let may_grow = args.follow && run.is_live();
+        while let Some(entry) = entries.next_where(|line| args.raw || !line.starts_with(b"{\"outcome\":{")) {
+            match entry {
+                Err(damage) => say(damage),
+                Ok(_) if args.raw => {
+                    out.write_all(printable_json(&String::from_utf8_lossy(entries.raw_line())).as_bytes())?
+                }
+                Ok(Entry::Process(process)) => processes.insert(process),
+                Ok(Entry::Call(call)) if args.selects(&call, &paths) => match processes.line(&call) {
+                    line if args.json => writeln!(out, "{}", printable_json(&serde_json::to_string(&line)?))?,
+                    line => view.write(&mut out, &line)?,
+                },
+                Ok(_) => {}
+            }
+        }
+        out.flush()?;
+        if !may_grow || !wait_while_read() {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+}
+
+impl Args {
+    fn selects(&self, call: &Call, paths: &PathPatterns) -> bool {
+        let is_folder = call.before.as_ref().is_some_and(|before| before.kind == Kind::Folder)
+            || call.detail == Some(Detail::Makes(Kind::Folder));
+        let has = |&verdict| verdict == call.verdict || (verdict == Verdict::Ask && call.wanted == Verdict::Ask);
+        let mut names = [&call.path].into_iter().chain(&call.to);
+        (self.op.is_empty() || self.op.contains(&call.op))
+            && (self.verdict.is_empty() || self.verdict.iter().any(has))
+            && self.since.is_none_or(|since| call.time >= since)
+            && self.until.is_none_or(|until| call.time <= until)
+            && (paths.is_empty() || names.any(|name| paths.matches(name.as_path(), is_folder)))
+    }
+}
+
+fn base(start: &Start) -> &Text {
+    start.project.as_ref().unwrap_or(&start.cwd)
+}
+
+/// Waits a moment. False once nothing reads standard output any more.
+fn wait_while_read() -> bool {
+    let stdout = io::stdout();
+    let hung_up =
+        poll(&mut [PollFd::new(&stdout, PollFlags::empty())], Some(&Timespec { tv_sec: 0, tv_nsec: 50_000_000 }));
+    !matches!(hung_up, Ok(1..))
+}
+
+/// The view for a person.
+struct View<'a> {
+    start: &'a Start,
+    zone: TimeZone,
+}
+
+impl View<'_> {
+    fn write(&self, out: &mut impl Write, line: &LogLine) -> io::Result<()> {
+        let time = self.zone.to_datetime(line.time).time();
+        write!(out, "{:>5}  {time:.3}  {:<5}  {:<6}  ", line.seq, line.verdict, line.op)?;
+        match (line.op, line.to, line.detail) {
+            (Op::Exec, ..) => write!(out, "{}  [{}]", command_line(line.argv, 200), line.pid)?,
+            (_, Some(to), Some(Detail::Exchange)) => write!(out, "{} <-> {}", self.short(line.path), self.short(to))?,
+            (_, Some(to), _) => write!(out, "{} -> {}", self.short(line.path), self.short(to))?,
+            (_, _, Some(Detail::Mode(mode))) => write!(out, "{} to {mode:03o}", self.short(line.path))?,
+            _ if line.kind == Some(Kind::Folder) => write!(out, "{}/", self.short(line.path))?,
+            _ => write!(out, "{}", self.short(line.path))?,
+        }
+        if line.op != Op::Exec {
+            write!(out, "  [{} {}]", line.pid, command_line(line.argv, 40))?;
+        }
+        if line.wanted != Verdict::Allow || line.verdict != Verdict::Allow {
+            write!(out, "  ({}: {})", line.wanted, printable(line.rule))?;
+        }
+        writeln!(out)
+    }
+
+    /// Relative to the project, or to home.
+    fn short(&self, path: &Text) -> String {
+        let inside = |folder: &Text| path.as_path().strip_prefix(folder.as_path()).ok();
+        match (self.start.project.as_ref().and_then(inside), inside(&self.start.home)) {
+            (Some(relative), _) if relative.as_os_str().is_empty() => ".".into(),
+            (Some(relative), _) => printable(relative),
+            (None, Some(relative)) => format!("~/{}", printable(relative)),
+            (None, None) if path.0.is_empty() => "(unreadable)".into(),
+            (None, None) => path.to_string(),
+        }
+    }
+}
+
+/// Parses one of `values` by its displayed name.
+fn one_of<T: Copy + ToString + Send + Sync>(values: &'static [T]) -> impl TypedValueParser<Value = T> {
+    let names = values.iter().map(|value| &*value.to_string().leak());
+    PossibleValuesParser::new(names)
+        .try_map(|name| values.iter().copied().find(|value| value.to_string() == name).ok_or("unknown value"))
+}
+
+fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let now = Zoned::now();
+    let local = |time: civil::DateTime| time.to_zoned(now.time_zone().clone()).map(|zoned| zoned.timestamp());
+    // A bare number would pass for an hour of the day, when an age without its unit is more likely.
+    let time_of_day = text.parse::<civil::Time>().ok().filter(|_| text.contains(':'));
+    text.parse()
+        .or_else(|_| local(text.parse()?))
+        .or_else(|error| local(now.date().to_datetime(time_of_day.ok_or(error)?)))
+        .or_else(|_| now.checked_sub(text.parse::<Span>()?.abs()).map(|then| then.timestamp()))
+        .map_err(|_| "expected a time such as 2026-03-01T14:30:00Z, 2026-03-01 or 14:30, or an age such as 10m")
+}
