@@ -18,7 +18,7 @@ use crate::{Entry, Note, Processes};
 /// How much may wait for a disk that takes nothing. Further lines are counted and dropped.
 const MAX_BACKLOG: usize = 32 << 20;
 
-/// A run is live for as long as this holds the lock on its file.
+/// A run is live while this holds the lock on its file: until the `end` line is written, or the process dies.
 pub struct Journal {
     account: Arc<Account>,
     file: File,
@@ -80,6 +80,12 @@ impl Journal {
             self.mirror = None;
             self.note(format!("the --log file is incomplete: {error}"))?;
         }
+        if self.ended {
+            // The journal is the truth: the next prune makes up for a failure here.
+            let _ = self.account.settle();
+            // Closing would not do, while a forked child that has not yet executed shares the descriptor.
+            let _ = self.file.unlock();
+        }
         match std::mem::take(&mut self.dropped) {
             0 => Ok(()),
             dropped => {
@@ -103,10 +109,6 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         let _ = self.flush();
-        // Closing is not enough while a forked child that has not yet executed shares the descriptor.
-        if self.ended {
-            let _ = self.file.unlock();
-        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use policy::steers_display;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MARK: char = char::REPLACEMENT_CHARACTER;
@@ -49,7 +50,7 @@ impl Text {
         let mut bytes = pieces.next()?.as_bytes().to_vec();
         for piece in pieces {
             let (hex, rest) = piece.split_at_checked(2)?;
-            bytes.push(u8::from_str_radix(hex, 16).ok()?);
+            bytes.push(u8::from_str_radix(hex, 16).ok().filter(|_| !hex.starts_with('+'))?);
             bytes.extend_from_slice(rest.as_bytes());
         }
         Some(Self(OsString::from_vec(bytes)))
@@ -92,12 +93,6 @@ impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&printable(&self.0))
     }
-}
-
-/// Control codes, and the marks that reorder or break a line.
-fn steers_display(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` on one line, with `\xNN` for each byte of anything that is not plain text.

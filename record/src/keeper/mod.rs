@@ -9,6 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
@@ -51,6 +52,11 @@ fn unreadable(error: io::Error) -> KeepError {
     KeepError::Failed(format!("the file cannot be read: {error}"))
 }
 
+/// Keeps pruning to a fiftieth of the time, however often it is asked for.
+fn rest_after(began: Instant) -> Instant {
+    began + began.elapsed() * 50
+}
+
 pub struct Keeper {
     account: Arc<Account>,
     /// By `Worth`. Made on first use, since most launches keep nothing.
@@ -58,11 +64,21 @@ pub struct Keeper {
     last_number: AtomicU64,
     /// Devices from which a reflink has failed for good.
     no_reflinks: Mutex<Vec<u64>>,
+    /// The size for which pruning last found nothing, and until when it is not tried again for as much.
+    in_vain: Mutex<Option<(u64, Instant)>>,
+    next_tending: Mutex<Instant>,
 }
 
 impl Keeper {
     pub(crate) fn new(account: Arc<Account>) -> Self {
-        Self { account, shelves: Default::default(), last_number: AtomicU64::new(0), no_reflinks: Mutex::default() }
+        Self {
+            account,
+            shelves: Default::default(),
+            last_number: AtomicU64::new(0),
+            no_reflinks: Mutex::default(),
+            in_vain: Mutex::default(),
+            next_tending: Mutex::new(Instant::now()),
+        }
     }
 
     /// Keeps `name` in `dir` by a hard link. Normally one system call.
@@ -140,21 +156,33 @@ impl Keeper {
 
     /// Prunes so that a file of `bytes` may fit, and gives what must be announced. Slow. The retry tells if it helped.
     pub fn make_room(&self, bytes: u64) -> Result<Vec<String>, KeepError> {
-        let account = &self.account;
-        account.release_credit()?;
+        let Account { store, limits, .. } = &*self.account;
         let room_for = bytes.max(1).checked_next_multiple_of(4096).unwrap_or(bytes);
-        Ok(account.store.prune(&account.limits, PruneOptions { room_for, ..PruneOptions::default() })?.announcements())
+        let mut in_vain = self.in_vain.lock().unwrap_or_else(PoisonError::into_inner);
+        if in_vain.is_some_and(|(least, until)| room_for >= least && Instant::now() < until) {
+            return Ok(Vec::new());
+        }
+        let began = Instant::now();
+        self.account.release_credit()?;
+        let pruned = store.prune(limits, PruneOptions { room_for, ..PruneOptions::default() })?;
+        *in_vain = pruned.removals.is_empty().then(|| (room_for, rest_after(began)));
+        Ok(pruned.announcements())
     }
 
     /// Prunes if that is due, as when the run is filling a disk on which the store holds disposable links. For a timer:
     /// cheap as a rule, slow when it prunes. Gives what must be announced.
     pub fn tend(&self) -> Result<Vec<String>, KeepError> {
-        Ok(self.account.store.prune_if_due(&self.account.limits)?)
+        let (mut next, began) = (self.next_tending.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        if began < *next {
+            return Ok(Vec::new());
+        }
+        let announcements = self.account.store.prune_if_due(&self.account.limits);
+        *next = rest_after(began);
+        Ok(announcements?)
     }
 
-    /// Settles the store's accounts and enters the run in the index. Call it after the `end` line.
+    /// Settles the store's accounts and enters the run in the index, if flushing the `end` line has not done so.
     pub fn finish(&self) {
-        // The journal is the truth: the next prune makes up for a failure here.
         let _ = self.account.settle();
     }
 

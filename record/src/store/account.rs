@@ -165,9 +165,3 @@ impl Account {
         ledger.close(&run.id, usage.total())
     }
 }
-
-impl Drop for Account {
-    fn drop(&mut self) {
-        let _ = self.settle();
-    }
-}

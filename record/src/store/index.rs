@@ -96,11 +96,13 @@ impl Store {
         self.list_from(self.read_index())
     }
 
-    /// Runs that `index` lacks are read from their folders.
+    /// Runs that `index` lacks, or whose journal has changed since, are read from their folders.
     pub(super) fn list_from(&self, mut index: Index) -> Result<Listing> {
         let mut listing = Listing::default();
         for id in self.ids_in(RUNS)? {
-            match index.remove(&id).map_or_else(|| self.inspect(&id), Ok) {
+            let cached =
+                index.remove(&id).filter(|run| run.usage.journal_bytes == journal_bytes(&self.run_folder(&id)));
+            match cached.map_or_else(|| self.inspect(&id), Ok) {
                 Ok(run) => listing.runs.push(run),
                 Err(error) if self.is_in_flux(&id, &error) => {}
                 Err(error) => listing.unreadable.push((id, error)),

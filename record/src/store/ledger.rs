@@ -27,7 +27,7 @@ pub(super) struct Totals {
 pub(super) struct Ledger<'a> {
     store: &'a Store,
     path: PathBuf,
-    file: File,
+    file: Locked,
     pub totals: Totals,
 }
 
@@ -46,7 +46,7 @@ impl Store {
             }
         }
         let totals = self.peek_totals();
-        let mut ledger = Ledger { store: self, path, file, totals: totals.unwrap_or_default() };
+        let mut ledger = Ledger { store: self, path, file: Locked(file), totals: totals.unwrap_or_default() };
         if totals.is_none() {
             ledger.recount(self.read_index().values().map(|run| run.usage.total()))?;
         }
@@ -94,14 +94,17 @@ impl Ledger<'_> {
 
     pub fn save(&self) -> Result<()> {
         let numbers = [self.totals.bytes, self.totals.pruned_at];
-        self.store.with_ballast(|| write_numbers(&self.file, &numbers)).doing("write", &self.path)
+        self.store.with_ballast(|| write_numbers(&self.file.0, &numbers)).doing("write", &self.path)
     }
 }
 
-impl Drop for Ledger<'_> {
+/// A file whose lock is held.
+pub(super) struct Locked(pub File);
+
+impl Drop for Locked {
     fn drop(&mut self) {
-        // Another thread may have forked meanwhile, and its child shares the descriptor.
-        let _ = self.file.unlock();
+        // Closing is not enough: another thread may have forked meanwhile, and its child shares the descriptor.
+        let _ = self.0.unlock();
     }
 }
 

@@ -11,6 +11,7 @@
 //! ```
 
 pub(crate) mod account;
+mod family;
 mod index;
 mod ledger;
 mod limits;

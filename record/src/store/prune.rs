@@ -9,18 +9,21 @@
 //! when all that they could free is too little. A run and its undos and redos form a family, which is spared, and ages,
 //! as one.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::family::Families;
 use super::index::Index;
+use super::ledger::Locked;
 use super::{Limits, OPEN, RunInfo, RunState, Store, Usage, Worth, private_file, shelf};
 use crate::error::{Doing, Result};
 use crate::run::is_live;
 use crate::text::{count, size};
 
+const LOCK: &str = "prune.lock";
 /// How often the age limit is applied unasked.
 const INTERVAL_SECONDS: u64 = 6 * 3600;
 
@@ -94,28 +97,31 @@ impl Store {
         let is_due = now_seconds().abs_diff(totals.pruned_at) > INTERVAL_SECONDS
             || totals.bytes > limits.max_bytes
             || self.free_space()?.is_low(limits);
-        Ok(if is_due { self.prune(limits, PruneOptions::default())?.announcements() } else { Vec::new() })
+        // Whoever is pruning already will do; a launch does not wait for them.
+        match is_due.then(|| self.prune_lock()).transpose()? {
+            Some(lock) if lock.try_lock().is_ok() => {
+                Ok(self.prune_alone(Locked(lock), limits, PruneOptions::default())?.announcements())
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     pub fn prune(&self, limits: &Limits, options: PruneOptions) -> Result<Pruned> {
-        let path = self.root.join("prune.lock");
-        let turn = self.with_ballast(|| private_file().create(true).open(&path)).doing("open", &path)?;
-        turn.lock().doing("lock", &path)?;
-        let pruned = self.prune_alone(limits, options);
-        let _ = turn.unlock();
-        pruned
+        let lock = self.prune_lock()?;
+        lock.lock().doing("lock", &self.root.join(LOCK))?;
+        self.prune_alone(Locked(lock), limits, options)
     }
 
-    fn prune_alone(&self, limits: &Limits, options: PruneOptions) -> Result<Pruned> {
+    fn prune_lock(&self) -> Result<File> {
+        let path = self.root.join(LOCK);
+        self.with_ballast(|| private_file().create(true).open(&path)).doing("open", &path)
+    }
+
+    fn prune_alone(&self, _turn: Locked, limits: &Limits, options: PruneOptions) -> Result<Pruned> {
         let mut listing = self.list_from(if options.remeasure { Index::default() } else { self.read_index() })?;
         listing.runs.reverse();
         let families = Families::of(&listing.runs);
         let mut pruning = Pruning { store: self, limits, options, runs: listing.runs, pruned: Pruned::default() };
-        for run in &mut pruning.runs {
-            if run.state != RunState::Live && !options.remeasure && self.marker(&run.id).exists() {
-                run.usage = Usage::measure(&self.run_folder(&run.id));
-            }
-        }
         let cutoff = Timestamp::now().checked_sub(SignedDuration::from_hours(24 * i64::from(limits.max_age_days)));
         let cutoff = cutoff.unwrap_or(Timestamp::MIN);
         pruning.expire_unreadable(listing.unreadable.iter().map(|(id, _)| id.as_str()), cutoff);
@@ -261,41 +267,6 @@ impl Pruning<'_> {
         ledger.recount(index.values().map(|run| run.usage.total()))?;
         ledger.totals.pruned_at = now_seconds();
         ledger.save()
-    }
-}
-
-/// Each run's family, named after the run that began it.
-struct Families {
-    founder: FxHashMap<String, String>,
-    last_active: FxHashMap<String, Timestamp>,
-    spared: FxHashSet<String>,
-}
-
-impl Families {
-    fn of(oldest_first: &[RunInfo]) -> Self {
-        let mut families =
-            Self { founder: FxHashMap::default(), last_active: FxHashMap::default(), spared: FxHashSet::default() };
-        for run in oldest_first {
-            let undone = run.start.undoes.as_ref().map(|undone| families.founder.get(undone).unwrap_or(undone));
-            let founder = undone.unwrap_or(&run.id).clone();
-            let active = if run.state == RunState::Live { Timestamp::MAX } else { run.ended.unwrap_or(run.start.time) };
-            let latest = families.last_active.entry(founder.clone()).or_insert(active);
-            *latest = active.max(*latest);
-            families.founder.insert(run.id.clone(), founder);
-        }
-        let live = oldest_first.iter().filter(|run| run.state == RunState::Live);
-        let latest = oldest_first.iter().rfind(|run| run.start.undoes.is_none());
-        let spared = live.chain(latest).chain(oldest_first.last());
-        families.spared = spared.filter_map(|run| families.founder.get(&run.id).cloned()).collect();
-        families
-    }
-
-    fn last_active(&self, run: &RunInfo) -> Timestamp {
-        self.founder.get(&run.id).and_then(|founder| self.last_active.get(founder)).copied().unwrap_or(Timestamp::MAX)
-    }
-
-    fn is_spared(&self, run: &RunInfo) -> bool {
-        self.founder.get(&run.id).is_none_or(|founder| self.spared.contains(founder))
     }
 }
 

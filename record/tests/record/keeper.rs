@@ -1,0 +1,163 @@
+use std::fs::{self, File, Permissions};
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
+
+use policy::Kind;
+use rustix::fs::XattrFlags;
+
+use crate::*;
+
+fn begin() -> (Site, Run, Journal, Keeper) {
+    let site = Site::new();
+    let (journal, keeper) = site.begin(at_most(1 << 30));
+    let run = site.store.run(journal.id()).unwrap();
+    (site, run, journal, keeper)
+}
+
+fn content(run: &Run, state: &State) -> Vec<u8> {
+    let mut content = Vec::new();
+    run.open_kept(state).unwrap().read_to_end(&mut content).unwrap();
+    content
+}
+
+fn copied(keeper: &Keeper, path: &Path) -> State {
+    let state = State::read(CWD, path).unwrap().unwrap();
+    State { kept: Some(keeper.copy(CWD, path, &state).unwrap()), ..state }
+}
+
+fn stored(run: &Run, state: &State) -> PathBuf {
+    run.folder().join(&state.kept.as_ref().unwrap().file)
+}
+
+#[test]
+fn a_link_is_the_same_inode_and_a_later_write_is_noticed() {
+    let (site, run, _journal, keeper) = begin();
+    let state = site.delete(&keeper, 5, Worth::Precious).unwrap();
+    assert_eq!(stored(&run, &state).metadata().unwrap().ino(), state.id.1);
+    assert_eq!(content(&run, &state), [7; 5]);
+    fs::write(stored(&run, &state), "longer now").unwrap();
+    assert!(matches!(run.open_kept(&state), Err(KeptFault::Changed)));
+    fs::remove_file(stored(&run, &state)).unwrap();
+    assert!(matches!(run.open_kept(&state), Err(KeptFault::Missing)));
+}
+
+#[test]
+fn a_copy_is_private_and_damage_to_it_is_noticed() {
+    let (site, run, _journal, keeper) = begin();
+    let data: Vec<u8> = (0..600_000u32).map(|index| (index % 251) as u8).collect();
+    let (path, _) = site.file("a", &data);
+    let state = copied(&keeper, &path);
+    fs::write(&path, "new").unwrap();
+    assert!(content(&run, &state) == data);
+    assert_eq!(stored(&run, &state).metadata().unwrap().mode() & 0o777, 0o600);
+    fs::write(stored(&run, &state), &data[1..]).unwrap();
+    assert!(matches!(run.open_kept(&state), Err(KeptFault::Damaged)));
+}
+
+#[test]
+fn holes_stay_holes_and_count_as_zeros() {
+    let (site, run, _journal, keeper) = begin();
+    let (path, _) = site.file("sparse", b"");
+    let file = File::options().write(true).open(&path).unwrap();
+    file.write_all_at(b"middle", 3_000_001).unwrap();
+    file.set_len(5_000_003).unwrap();
+    let (state, data) = (copied(&keeper, &path), fs::read(&path).unwrap());
+    assert!(content(&run, &state) == data);
+    assert!(state.kept.unwrap().crc32.is_none_or(|crc| crc == crc32fast::hash(&data)));
+
+    // Far over the size limit, but for its holes.
+    file.set_len(1 << 40).unwrap();
+    let state = copied(&keeper, &path);
+    let copy = run.open_kept(&state).unwrap().metadata().unwrap();
+    assert!(copy.len() == 1 << 40 && copy.blocks() < 1000);
+    keeper.link(CWD, &path, &state, Worth::Precious).unwrap();
+}
+
+#[test]
+fn an_own_file_without_read_permission_is_kept_and_stays_so() {
+    let (site, run, _journal, keeper) = begin();
+    for mode in [0o000, 0o200] {
+        let (path, state) = site.file(&format!("{mode}"), b"closed");
+        fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+        let linked = State { kept: Some(keeper.link(CWD, &path, &state, Worth::Precious).unwrap()), ..state };
+        assert_eq!([content(&run, &copied(&keeper, &path)), content(&run, &linked)], [b"closed"; 2]);
+        assert_eq!(path.metadata().unwrap().mode() & 0o777, mode);
+    }
+}
+
+#[test]
+fn a_detached_link_no_longer_follows_its_inode() {
+    let site = Site::new();
+    // Room for the link or its copy, not for both.
+    let (journal, keeper) = site.begin(at_most(4096));
+    let run = site.store.run(journal.id()).unwrap();
+    let (path, state) = site.file("a", b"old");
+    rustix::fs::setxattr(&path, "user.k", b"\x01\xff", XattrFlags::empty()).unwrap();
+    let state = State { kept: Some(keeper.link(CWD, &path, &state, Worth::Precious).unwrap()), ..state };
+    keeper.detach(&state.kept.as_ref().unwrap().file).unwrap();
+    fs::write(&path, "newer").unwrap();
+    assert_eq!(content(&run, &state), b"old");
+    assert_eq!(stored(&run, &state).metadata().unwrap().mode() & 0o777, state.mode);
+    assert!(read_xattrs(CWD, &stored(&run, &state)).unwrap().contains(&("user.k".into(), "01ff".into())));
+    assert_eq!(fs::read_dir(run.folder().join("kept")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_refused_copy_leaves_nothing_and_a_discard_gives_room_back() {
+    let site = Site::new();
+    let (journal, keeper) = site.begin(at_most(10_000));
+    let first = site.delete(&keeper, 8000, Worth::Precious).unwrap();
+    let (path, state) = site.file("a", &[1; 8000]);
+    let refusal = keeper.copy(CWD, &path, &state).unwrap_err();
+    assert!(matches!(&refusal, KeepError::NoRoom(why) if why.contains("10.0 kB")), "{refusal}");
+    keeper.discard(first.kept.as_ref().unwrap(), &first);
+    assert_eq!(fs::read_dir(journal.folder().join("kept")).unwrap().count(), 0);
+    keeper.copy(CWD, &path, &state).unwrap();
+}
+
+#[test]
+fn another_file_system_asks_for_a_copy() {
+    let (_site, run, _journal, keeper) = begin();
+    let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    fs::write(&file, "far").unwrap();
+    let state = copied(&keeper, file.path());
+    assert!(matches!(keeper.link(CWD, file.path(), &state, Worth::Precious), Err(KeepError::CannotLink(_))));
+    assert_eq!(content(&run, &state), b"far");
+}
+
+#[test]
+fn a_low_disk_stops_disposable_links_only() {
+    let site = Site::new();
+    let (_journal, keeper) = site.begin(Limits { min_free_bytes: u64::MAX, ..Limits::default() });
+    assert!(matches!(site.delete(&keeper, 9, Worth::Disposable), Err(KeepError::NoRoom(_))));
+    site.delete(&keeper, 9, Worth::Precious).unwrap();
+}
+
+#[test]
+fn neither_a_symlink_nor_a_journal_leads_out_of_the_store() {
+    let (site, run, _journal, keeper) = begin();
+    let mut state = site.delete(&keeper, 5, Worth::Precious).unwrap();
+    let (outside, _) = site.file("outside.kept", &[7; 5]);
+    fs::remove_file(stored(&run, &state)).unwrap();
+    symlink(&outside, stored(&run, &state)).unwrap();
+    assert!(matches!(run.open_kept(&state), Err(KeptFault::Unreadable(_))));
+    for file in ["kept/../../../../outside.kept", outside.to_str().unwrap()] {
+        state.kept.as_mut().unwrap().file = file.into();
+        assert!(matches!(run.open_kept(&state), Err(KeptFault::Damaged)));
+        keeper.discard(state.kept.as_ref().unwrap(), &state);
+        assert!(outside.exists());
+    }
+}
+
+#[test]
+fn a_state_describes_a_symlink_itself() {
+    let site = Site::new();
+    symlink("nowhere", site.folder.path().join("link")).unwrap();
+    let folder = File::open(site.folder.path()).unwrap();
+    let read = |name: &str| State::read(folder.as_fd(), name.as_ref()).unwrap();
+    assert_eq!(read("link").map(|state| (state.kind, state.target)), Some((Kind::Symlink, Some("nowhere".into()))));
+    assert_eq!(read("nowhere"), None);
+    read_xattrs(folder.as_fd(), "link".as_ref()).unwrap();
+}
