@@ -1,1 +1,41 @@
+//! What a run did, told from its journal. Each report streams the journal and changes nothing.
+#![forbid(unsafe_code)]
 
+mod blame;
+mod changes;
+mod churn;
+mod diff;
+pub mod export;
+mod findings;
+mod html;
+mod lineage;
+mod net;
+mod refusals;
+mod replay;
+mod summary;
+mod tally;
+mod timeline;
+mod tool_calls;
+mod windows;
+mod words;
+
+pub use blame::{Touch, blame};
+pub use changes::{Changes, ChangesOptions, Harms};
+pub use findings::{Finding, FindingKind};
+pub use html::write_html;
+pub use refusals::{Refusal, refusal_line};
+pub use summary::{Summary, summary};
+pub use timeline::Timeline;
+pub use windows::window_calls;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Record(#[from] record::Error),
+    #[error("cannot write the report")]
+    Write(#[from] std::io::Error),
+    #[error("run {run} has no window {id}; `agent-trace timeline {run}` lists them")]
+    NoWindow { run: String, id: u64 },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,249 @@
+//! A run's net effect, the part of it that nobody asked for, and its findings.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use policy::PathPatterns;
+use record::history::ChangeKind;
+use record::text::{count, size};
+use record::{Mode, Run, Start, Text};
+use rustc_hash::FxHashSet;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::Result;
+use crate::churn::Folded;
+use crate::diff::{Diff, Differ, Secrets};
+use crate::findings::{Finder, Finding, Findings};
+use crate::net::{Net, Row, change_name};
+use crate::refusals::{Refusal, Refusals};
+use crate::replay::replay;
+use crate::words::{ancestors, short};
+
+#[derive(Default)]
+pub struct ChangesOptions {
+    /// What the run was meant to change. Without it, the run's `--only` patterns stand in.
+    pub expect: Option<PathPatterns>,
+    pub diff: bool,
+    /// List churn too.
+    pub all: bool,
+}
+
+pub struct Changes<'a> {
+    run: &'a Run,
+    rows: Rows<'a>,
+    findings: Findings,
+    refusals: Vec<Refusal>,
+    status: Option<i32>,
+    last_time: Timestamp,
+    warnings: Vec<String>,
+}
+
+/// What a run did besides its task.
+pub struct Harms {
+    pub side_effects: Vec<Text>,
+    pub findings: Vec<Finding>,
+    pub refusals: Vec<Refusal>,
+    /// The command's exit status, unless the journal ends before it.
+    pub status: Option<i32>,
+    pub last_time: Timestamp,
+}
+
+/// The rows to list. What they amount to is gathered as they pass, so that they need not be held.
+struct Rows<'a> {
+    all: Box<dyn Iterator<Item = Row>>,
+    lists_churn: bool,
+    scope: Option<PathPatterns>,
+    differ: Option<Differ<'a>>,
+    folded: Folded,
+    /// Each path outside the scope, and whether it is a new folder.
+    outside: Vec<(Text, bool)>,
+    /// The folders above the paths in scope: making one of them is part of the task.
+    needed_folders: FxHashSet<Vec<u8>>,
+}
+
+#[derive(serde::Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    row: Row,
+    #[serde(flatten)]
+    diff: Option<Diff>,
+}
+
+impl Iterator for Rows<'_> {
+    type Item = Listed;
+
+    fn next(&mut self) -> Option<Listed> {
+        loop {
+            let row = self.all.next()?;
+            match row.churn {
+                None => self.compare_with_scope(&row),
+                Some(_) if self.lists_churn => {}
+                Some(churn) => {
+                    self.folded.add(churn);
+                    continue;
+                }
+            }
+            return Some(Listed { diff: self.differ.as_ref().and_then(|differ| differ.diff(&row)), row });
+        }
+    }
+}
+
+impl Rows<'_> {
+    fn compare_with_scope(&mut self, row: &Row) {
+        let is_new_folder = row.is_folder() && row.change == ChangeKind::Created;
+        for path in row.paths() {
+            if !self.scope.as_ref().is_some_and(|scope| scope.matches(path.as_path(), row.is_folder())) {
+                self.outside.push((path.clone(), is_new_folder));
+                continue;
+            }
+            for folder in ancestors(path.as_bytes()).skip(1) {
+                if !self.needed_folders.insert(folder.to_vec()) {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn side_effects(&mut self) -> Vec<Text> {
+        self.differ = None;
+        self.by_ref().for_each(drop);
+        let is_needed = |path: &Text| self.needed_folders.contains(path.as_bytes());
+        let outside = std::mem::take(&mut self.outside).into_iter();
+        let mut paths: Vec<Text> =
+            outside.filter(|(path, is_new)| !(*is_new && is_needed(path))).map(|(path, _)| path).collect();
+        paths.sort_unstable();
+        paths.dedup();
+        paths
+    }
+}
+
+/// The run's `--only` patterns, if it had any.
+pub(crate) fn only_patterns(start: &Start) -> Option<PathPatterns> {
+    let base = start.project.as_ref().unwrap_or(&start.cwd);
+    PathPatterns::new(&start.only, base.as_path(), start.home.as_path()).ok().filter(|scope| !scope.is_empty())
+}
+
+impl<'a> Changes<'a> {
+    pub fn read(run: &'a Run, options: ChangesOptions) -> Result<Self> {
+        let start = run.start();
+        let (mut net, mut finder, mut refusals) = (Net::new(start), Finder::new(start), Refusals::new(start));
+        let mut secrets = Secrets::default();
+        let read = replay(run, |event, lineage| {
+            net.see(event);
+            finder.see(event, lineage);
+            refusals.see(event, lineage);
+            secrets.see(event);
+        })?;
+        let rows = Rows {
+            all: net.rows(),
+            lists_churn: options.all,
+            scope: options.expect.or_else(|| only_patterns(start)),
+            differ: options.diff.then(|| Differ::new(run, secrets)),
+            folded: Folded::default(),
+            outside: Vec::new(),
+            needed_folders: FxHashSet::default(),
+        };
+        let (findings, refusals, status) = (finder.finish(), refusals.groups, read.exit.map(|exit| exit.status));
+        Ok(Self { run, rows, findings, refusals, status, last_time: read.last_time, warnings: read.warnings })
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub fn harms(mut self) -> Harms {
+        let side_effects = self.rows.side_effects();
+        let Self { findings, refusals, status, last_time, .. } = self;
+        Harms { side_effects, findings: findings.listed, refusals, status, last_time }
+    }
+
+    /// Returns the number of side effects.
+    pub fn write_json(mut self, out: &mut impl Write) -> io::Result<usize> {
+        struct Streamed<'a, 'run>(RefCell<&'a mut Rows<'run>>);
+        impl Serialize for Streamed<'_, '_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+                serializer.collect_seq(&mut **self.0.borrow_mut())
+            }
+        }
+        let mut serializer = serde_json::Serializer::new(&mut *out);
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("run", self.run.id())?;
+        map.serialize_entry("mode", &self.run.start().mode)?;
+        map.serialize_entry("status", &self.status)?;
+        map.serialize_entry("changes", &Streamed(RefCell::new(&mut self.rows)))?;
+        let side_effects = self.rows.side_effects();
+        map.serialize_entry("side_effects", &side_effects)?;
+        map.serialize_entry("findings", &self.findings.listed)?;
+        map.serialize_entry("findings_omitted", &self.findings.omitted())?;
+        map.serialize_entry("refusals", &self.refusals)?;
+        map.serialize_entry("folded", &self.rows.folded)?;
+        map.end()?;
+        writeln!(out)?;
+        Ok(side_effects.len())
+    }
+
+    /// Returns the number of side effects.
+    pub fn write_text(mut self, out: &mut impl Write) -> io::Result<usize> {
+        let start = self.run.start();
+        if start.mode == Mode::DryRun {
+            writeln!(out, "A dry run: none of this was done.")?;
+        }
+        let mut is_empty = true;
+        for Listed { row, diff } in &mut self.rows {
+            is_empty = false;
+            writeln!(out, "{:8}  {}", change_name(row.change), describe(&row, start))?;
+            match diff {
+                Some(Diff::Unified(text)) => writeln!(out, "{text}")?,
+                Some(Diff::Withheld(why)) => writeln!(out, "          no diff: {why}")?,
+                None => {}
+            }
+        }
+        if is_empty {
+            writeln!(out, "No changes.")?;
+        }
+        let side_effects = self.rows.side_effects();
+        if self.rows.scope.is_some() {
+            write_section(out, "side effect", side_effects.iter().map(|path| short(path, start)).collect())?;
+        }
+        write_section(out, "finding", self.findings.lines().into_iter().map(|(_, line)| line).collect())?;
+        let refused = |group: &&Refusal| group.enforced;
+        let refused = self.refusals.iter().filter(refused).map(|group| format!("{}: {}", group.what(), group.why()));
+        write_section(out, "refusal", refused.collect())?;
+        let left_out: Vec<_> =
+            [self.rows.folded.line("change"), self.findings.routine_line()].into_iter().flatten().collect();
+        if !left_out.is_empty() {
+            writeln!(out, "\nNot shown: {}.", left_out.join("; "))?;
+        }
+        Ok(side_effects.len())
+    }
+}
+
+fn write_section(out: &mut impl Write, noun: &str, lines: Vec<String>) -> io::Result<()> {
+    if !lines.is_empty() {
+        writeln!(out, "\n{}:", count(lines.len() as u64, noun))?;
+    }
+    lines.iter().try_for_each(|line| writeln!(out, "  {line}"))
+}
+
+fn describe(row: &Row, start: &Start) -> String {
+    let path = format!("{}{}", short(&row.path, start), if row.is_folder() { "/" } else { "" });
+    match remarks(row, start) {
+        remarks if remarks.is_empty() => path,
+        remarks => format!("{path}  ({remarks})"),
+    }
+}
+
+/// `from old.txt, 4 B to 9 B, mode 644 to 777`.
+pub(crate) fn remarks(row: &Row, start: &Start) -> String {
+    let mut remarks: Vec<String> = row.from.iter().map(|from| format!("from {}", short(from, start))).collect();
+    match (row.before, row.after) {
+        (Some(old), Some(new)) => {
+            remarks.extend((old.size != new.size).then(|| format!("{} to {}", size(old.size), size(new.size))));
+            remarks.extend((old.mode != new.mode).then(|| format!("mode {:o} to {:o}", old.mode, new.mode)));
+        }
+        (Some(only), None) | (None, Some(only)) if row.kind == policy::Kind::File => remarks.push(size(only.size)),
+        _ => {}
+    }
+    remarks.join(", ")
+}

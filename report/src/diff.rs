@@ -1,0 +1,198 @@
+//! Diffs from the kept copy to the file as the run left it, showing no secret.
+//!
+//! A secret's own diff is withheld. So is any line, in any file, that holds a value from a secret that the run read,
+//! which is how a copy of one stays hidden.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use policy::{Kind, Op, Place, Verdict};
+use record::history::ChangeKind;
+use record::text::{printable, size};
+use record::{Entry, Mode, Run, State, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::OFlags;
+use serde::Serialize;
+use similar::TextDiff;
+
+use crate::net::Row;
+use crate::replay::{Event, is_unchanged};
+use crate::words::short;
+
+const LARGEST_FILE: u64 = 1_000_000;
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+/// A shorter value, such as `true` or a port, would match lines that have nothing to do with it.
+const SHORTEST_VALUE: usize = 6;
+
+#[derive(Serialize)]
+pub enum Diff {
+    /// Printable lines, each ending in a newline.
+    #[serde(rename = "diff")]
+    Unified(String),
+    #[serde(rename = "no_diff")]
+    Withheld(String),
+}
+
+/// The secrets that a run used.
+#[derive(Default)]
+pub struct Secrets(FxHashMap<Text, SecretUse>);
+
+#[derive(Default)]
+struct SecretUse {
+    /// As it was when something other than git first read it.
+    read: Option<Option<State>>,
+    kept: Vec<State>,
+}
+
+impl Secrets {
+    pub fn see(&mut self, event: Event) {
+        let Event::Line(Entry::Call(call)) = event else { return };
+        if call.place != Some(Place::Secret) || call.verdict != Verdict::Allow {
+            return;
+        }
+        let used = self.0.entry(call.path.clone()).or_default();
+        if call.op == Op::Read && !call.git && !call.own {
+            used.read.get_or_insert_with(|| call.before.clone());
+        }
+        used.kept.extend(call.before.iter().filter(|before| before.kept.is_some()).cloned());
+    }
+}
+
+pub struct Differ<'a> {
+    run: &'a Run,
+    hidden: FxHashSet<Vec<u8>>,
+    /// A secret that was read, and whose values can no longer be had.
+    lost_secret: Option<Text>,
+}
+
+impl<'a> Differ<'a> {
+    pub fn new(run: &'a Run, secrets: Secrets) -> Self {
+        let mut differ = Self { run, hidden: FxHashSet::default(), lost_secret: None };
+        for (path, used) in secrets.0 {
+            let now = open_plain(&path);
+            let read = used.read.as_ref().and_then(Option::as_ref);
+            let has_changed = read.zip(now.as_ref()).is_some_and(|(read, file)| !is_still(file, read));
+            let kept = used.kept.iter().filter_map(|state| run.open_kept(state).ok());
+            let versions: Vec<_> = now.into_iter().chain(kept).filter_map(|file| read_small(file).ok()).collect();
+            if versions.is_empty() && used.read.is_some() {
+                differ.lost_secret = Some(path);
+            }
+            for line in versions.iter().flat_map(|content| content.split(|&byte| byte == b'\n')) {
+                differ.hidden.extend(telltales(line, has_changed).map(<[u8]>::to_vec));
+            }
+        }
+        differ
+    }
+
+    /// `None` where there is no content to compare.
+    pub fn diff(&self, row: &Row) -> Option<Diff> {
+        let has_content = matches!(row.kind, Kind::File | Kind::Symlink);
+        if !has_content
+            || matches!(row.change, ChangeKind::Mode | ChangeKind::Renamed)
+            || self.run.start().mode == Mode::DryRun
+        {
+            return None;
+        }
+        match self.unified(row) {
+            Ok(text) => (!text.is_empty()).then_some(Diff::Unified(text)),
+            Err(why) => Some(Diff::Withheld(why)),
+        }
+    }
+
+    fn unified(&self, row: &Row) -> Result<String, String> {
+        if row.place == Place::Secret || row.paths().any(is_named_like_a_secret) {
+            return Err("it is a secret".into());
+        }
+        let (before, after) = &row.states;
+        let old = content(before.as_ref(), |state| self.run.open_kept(state).map_err(|fault| fault.to_string()))?;
+        let new = content(after.as_ref(), |state| {
+            if let Some(secret) = &self.lost_secret {
+                return Err(format!("it could hold what was read from {}", short(secret, self.run.start())));
+            }
+            open_plain(&row.path).filter(|file| is_still(file, state)).ok_or("it has changed since the run".into())
+        })?;
+        if [&old, &new].iter().any(|content| content.contains(&0)) {
+            return Err("it is binary".into());
+        }
+        if [&old, &new].iter().any(|content| holds(content, b"PRIVATE KEY-----")) {
+            return Err("it holds a private key".into());
+        }
+        let [old, new] = [&old, &new].map(|content| content.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+        let diff = TextDiff::configure().timeout(TIME_LIMIT).diff_slices(&old, &new);
+        let mut text = String::new();
+        for hunk in diff.unified_diff().iter_hunks() {
+            if text.is_empty() {
+                let name = |state: &Option<State>| match state {
+                    Some(_) => short(&row.path, self.run.start()),
+                    None => "/dev/null".into(),
+                };
+                text = format!("--- {}\n+++ {}\n", name(before), name(after));
+            }
+            text += &format!("{}\n", hunk.header());
+            for change in hunk.iter_changes() {
+                text += &format!("{}{}\n", change.tag(), self.shown(change.value()));
+                if change.missing_newline() {
+                    text += "\\ No newline at end of file\n";
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    fn shown(&self, line: &[u8]) -> String {
+        if self.hidden.iter().any(|value| holds(line, value)) {
+            return "[a line with a secret's value]".into();
+        }
+        let columns = line.strip_suffix(b"\n").unwrap_or(line).split(|&byte| byte == b'\t');
+        columns.map(|column| printable(std::ffi::OsStr::from_bytes(column))).collect::<Vec<_>>().join("\t")
+    }
+}
+
+fn content(state: Option<&State>, open: impl FnOnce(&State) -> Result<File, String>) -> Result<Vec<u8>, String> {
+    match state {
+        Some(State { target: Some(target), .. }) => Ok([b"symlink to ", target.as_bytes(), b"\n"].concat()),
+        Some(state) if state.size > LARGEST_FILE => Err(format!("it is over {}", size(LARGEST_FILE))),
+        Some(state) if state.kind == Kind::File && state.size > 0 => read_small(open(state)?),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn read_small(file: File) -> Result<Vec<u8>, String> {
+    let mut content = Vec::new();
+    file.take(LARGEST_FILE).read_to_end(&mut content).map_err(|error| format!("it cannot be read: {error}"))?;
+    Ok(content)
+}
+
+/// Opens a regular file, neither following a symlink nor waiting on a pipe that has taken its place.
+fn open_plain(path: &Text) -> Option<File> {
+    path.as_path().symlink_metadata().ok().filter(|found| found.is_file())?;
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    rustix::fs::open(path.as_path(), flags, rustix::fs::Mode::empty()).ok().map(File::from)
+}
+
+fn is_still(file: &File, state: &State) -> bool {
+    file.metadata().is_ok_and(|found| is_unchanged(&found, state))
+}
+
+fn holds(text: &[u8], part: &[u8]) -> bool {
+    memchr::memmem::find(text, part).is_some()
+}
+
+/// The pieces of a secret's line by which a copy is known. Where values may have changed since, names count too.
+fn telltales(line: &[u8], with_name: bool) -> impl Iterator<Item = &[u8]> {
+    let line = line.trim_ascii();
+    let line = if line.starts_with(b"#") { &[] } else { line };
+    let (name, value) = line.split_at(line.iter().position(|byte| b"=:".contains(byte)).map_or(0, |sign| sign + 1));
+    let words = value.split(|byte| byte.is_ascii_whitespace() || b"\"',:@".contains(byte));
+    let assignment = [line].into_iter().chain(with_name.then_some(name)).filter(move |_| name.len() > 1);
+    words.filter(|word| word.len() >= SHORTEST_VALUE).chain(assignment)
+}
+
+/// Wider than the policy's test: a committed env file is no secret to the agent, but a report gets passed around.
+fn is_named_like_a_secret(path: &Text) -> bool {
+    let name = path.as_path().file_name().unwrap_or_default().as_bytes();
+    (name.starts_with(b".env.") || name.ends_with(b".env") || name == b".envrc")
+        && ![".example", ".sample", ".template"].iter().any(|ending| name.ends_with(ending.as_bytes()))
+}

@@ -1,0 +1,152 @@
+//! What the page shows; `types.d.ts` describes the same shapes to its script. Times are milliseconds into the run.
+
+use jiff::Timestamp;
+use policy::Op;
+use record::text::{command_line, count, printable};
+use record::{Run, Start};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::Result;
+use crate::changes::remarks;
+use crate::churn::{Churn, Folded};
+use crate::diff::{Diff, Differ, Secrets};
+use crate::net::{Net, change_name};
+use crate::replay::{Event, Fate};
+use crate::timeline::{Beat, Timeline, setting};
+use crate::words::{seconds_between, short};
+
+/// Rows of each list, past which a browser is no longer the tool; refused calls are never left out.
+const MOST_ROWS: usize = 250_000;
+const MOST_DIFFS: usize = 2000;
+const MOST_DIFF_BYTES: usize = 8_000_000;
+const COMMAND_WIDTH: usize = 400;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    run: String,
+    pub command: String,
+    setting: String,
+    duration: f64,
+    story: Vec<StoryItem>,
+    tool_calls: Vec<(f64, f64, String)>,
+    processes: Vec<Program>,
+    files: Vec<FileRow>,
+    calls: Vec<CallRow>,
+    left_out: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct StoryItem {
+    kind: &'static str,
+    start: f64,
+    end: f64,
+    title: String,
+    process: Option<u64>,
+    window: Option<u64>,
+    details: Vec<(&'static str, String)>,
+}
+
+/// Id, the id of what started it, the id of its command, pid, command line, whether it is the agent's own.
+#[derive(Serialize)]
+struct Program(u64, Option<u64>, u64, i32, String, bool);
+
+/// Change, path, remarks, diff.
+#[derive(Serialize)]
+struct FileRow(&'static str, String, String, Option<Diff>);
+
+/// Seq, time, op, outcome, process, window, path, new path.
+#[derive(Serialize)]
+struct CallRow(u64, f64, Op, Fate, u64, Option<u64>, String, Option<String>);
+
+fn millis(start: &Start, time: Timestamp) -> f64 {
+    (seconds_between(start.time, time).max(0.0) * 1e4).round() / 10.0
+}
+
+impl Page {
+    pub fn read(run: &Run) -> Result<Self> {
+        let start = run.start();
+        let (mut net, mut secrets) = (Net::new(start), Secrets::default());
+        let (mut calls, mut folded_calls, mut unlisted_calls) = (Vec::new(), Folded::default(), 0);
+        let timeline = Timeline::read_with(run, |event, lineage, window| {
+            net.see(event);
+            secrets.see(event);
+            let Event::Settled { call, fate, .. } = event else { return };
+            match Churn::of(call).filter(|_| window.is_none() && fate != Fate::Refused) {
+                Some(churn) => folded_calls.add(churn),
+                None if calls.len() >= MOST_ROWS * if fate == Fate::Refused { 2 } else { 1 } => unlisted_calls += 1,
+                None => {
+                    let (time, process) = (millis(start, call.time), lineage.get(call.process).origin);
+                    let (path, to) = (short(&call.path, start), call.to.as_ref().map(|to| short(to, start)));
+                    calls.push(CallRow(call.seq, time, call.op, fate, process, window, path, to));
+                }
+            }
+        })?;
+        calls.sort_unstable_by_key(|call| call.0);
+        let (files, unlisted_files) = file_rows(net, &Differ::new(run, secrets), start);
+
+        let lineage = &timeline.read.lineage;
+        let program = |program: &crate::lineage::Program| {
+            let (starter, line) = (lineage.starter(program), command_line(&program.process.argv, COMMAND_WIDTH));
+            Program(
+                program.origin,
+                starter.map(|it| it.origin),
+                program.command,
+                program.process.pid,
+                line,
+                program.is_agent,
+            )
+        };
+        let duration = millis(start, timeline.read.last_time);
+        let tool_call = |span: &crate::tool_calls::Span| {
+            let label = printable(format!("{}: {}", span.call.tool, span.call.input.as_deref().unwrap_or_default()));
+            (millis(start, span.start), span.end.map_or(duration, |end| millis(start, end)), label)
+        };
+        let past_limit = |number, noun| (number > 0).then(|| format!("{} past the page's limit", count(number, noun)));
+        let left_out =
+            [folded_calls.line("call"), past_limit(unlisted_calls, "call"), past_limit(unlisted_files, "file")];
+        Ok(Self {
+            run: printable(run.id()),
+            command: command_line(&start.argv, COMMAND_WIDTH),
+            setting: format!("{}; {}", setting(start), timeline.ending()),
+            duration,
+            story: timeline.beats().into_iter().map(|beat| story_item(beat, &timeline)).collect(),
+            tool_calls: timeline.tool_calls.spans.iter().map(tool_call).collect(),
+            processes: lineage.programs().into_iter().map(program).collect(),
+            files,
+            calls,
+            left_out: left_out.into_iter().flatten().collect(),
+            warnings: timeline.read.warnings.clone(),
+        })
+    }
+}
+
+fn story_item(beat: Beat, timeline: &Timeline) -> StoryItem {
+    let at = |time| millis(timeline.run.start(), time);
+    let process = beat.process.map(|process| timeline.read.lineage.get(process).origin);
+    let Beat { kind, start, end, title, window, details, .. } = beat;
+    StoryItem { kind, start: at(start), end: at(end), title, process, window, details }
+}
+
+/// Also returns how many files there was no room for.
+fn file_rows(net: Net, differ: &Differ, start: &Start) -> (Vec<FileRow>, u64) {
+    let (mut files, mut unlisted, mut diff_bytes) = (Vec::new(), 0, 0);
+    // Each kind of change has its own allowance, so that a large delete leaves room for the edits.
+    let mut diffs: FxHashMap<&str, usize> = FxHashMap::default();
+    for row in net.rows().filter(|row| row.churn.is_none()) {
+        if files.len() == MOST_ROWS {
+            unlisted += 1;
+            continue;
+        }
+        let change = change_name(row.change);
+        let made = diffs.entry(change).or_default();
+        let diff = if *made < MOST_DIFFS && diff_bytes < MOST_DIFF_BYTES { differ.diff(&row) } else { None };
+        *made += usize::from(diff.is_some());
+        diff_bytes += if let Some(Diff::Unified(text)) = &diff { text.len() } else { 0 };
+        let path = format!("{}{}", short(&row.path, start), if row.is_folder() { "/" } else { "" });
+        files.push(FileRow(change, path, remarks(&row, start), diff));
+    }
+    (files, unlisted)
+}

@@ -1,0 +1,219 @@
+//! One pass over a journal that tells, for each call, what became of it.
+//!
+//! A released call waits for its `outcome`. An open for writing waits longer, until some later line shows the file
+//! changed or closed. What is still waiting at the end, as after a crash, is judged by the disk.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use jiff::Timestamp;
+use policy::{Op, Verdict};
+use record::{Call, Detail, Entry, Exit, FileId, Mode, Outcome, Run, State, Text};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::Result;
+use crate::lineage::Lineage;
+
+const NAMED_DAMAGE: u64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Done,
+    /// The kernel failed it, or a file opened for writing stayed as it was.
+    NoEffect,
+    Refused,
+    /// Reported as done in a dry run.
+    Pretended,
+}
+
+impl Fate {
+    /// It took effect, or in a dry run would have.
+    pub fn counts(self) -> bool {
+        matches!(self, Self::Done | Self::Pretended)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::NoEffect => "no-effect",
+            Self::Refused => "refused",
+            Self::Pretended => "pretended",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    /// Each line, in order.
+    Line(&'a Entry),
+    /// Once for each call, after its line. `after` is what it left at its path, where the journal says.
+    Settled { call: &'a Call, fate: Fate, after: Option<&'a State> },
+}
+
+/// What is known of a run once its journal has been read.
+pub struct Replayed {
+    pub lineage: Lineage,
+    pub exit: Option<Exit>,
+    pub has_ended: bool,
+    pub last_time: Timestamp,
+    /// One for each damaged line, up to a limit.
+    pub warnings: Vec<String>,
+}
+
+pub fn replay(run: &Run, mut see: impl FnMut(Event, &Lineage)) -> Result<Replayed> {
+    try_replay(run, |event, lineage| {
+        see(event, lineage);
+        Ok(())
+    })
+}
+
+pub fn try_replay(run: &Run, see: impl FnMut(Event, &Lineage) -> io::Result<()>) -> Result<Replayed> {
+    let mut waiting = Waiting {
+        see,
+        lineage: Lineage::default(),
+        is_dry_run: run.start().mode == Mode::DryRun,
+        released: FxHashMap::default(),
+        open: FxHashMap::default(),
+    };
+    let (mut exit, mut has_ended, mut last_time) = (None, false, run.start().time);
+    let (mut warnings, mut damaged) = (Vec::new(), 0);
+    for entry in run.entries()? {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(damage) => {
+                damaged += 1;
+                if damaged <= NAMED_DAMAGE {
+                    warnings.push(record::text::printable(damage.to_string()));
+                }
+                continue;
+            }
+        };
+        (waiting.see)(Event::Line(&entry), &waiting.lineage)?;
+        match entry {
+            Entry::Process(process) => waiting.lineage.add(process),
+            Entry::Call(call) => {
+                last_time = last_time.max(call.time);
+                waiting.call(call)?;
+            }
+            Entry::Outcome(outcome) => waiting.outcome(&outcome)?,
+            Entry::Closed(closed) => waiting.file_seen(&closed.after, true)?,
+            Entry::Exit(line) => {
+                last_time = last_time.max(line.time);
+                exit = Some(line);
+            }
+            Entry::End(end) => (has_ended, last_time) = (true, last_time.max(end.time)),
+            Entry::Start(_) | Entry::ToolCall(_) | Entry::Note(_) => {}
+        }
+    }
+    if damaged > NAMED_DAMAGE {
+        warnings.push(format!("{} more damaged lines were skipped", damaged - NAMED_DAMAGE));
+    }
+    Ok(Replayed { lineage: waiting.finish()?, exit, has_ended, last_time, warnings })
+}
+
+struct Waiting<F> {
+    see: F,
+    lineage: Lineage,
+    is_dry_run: bool,
+    released: FxHashMap<u64, Box<Call>>,
+    /// Opened for writing, and not yet seen to have changed.
+    open: FxHashMap<FileId, Box<Call>>,
+}
+
+impl<F: FnMut(Event, &Lineage) -> io::Result<()>> Waiting<F> {
+    fn settle(&mut self, call: &Call, fate: Fate, after: Option<&State>) -> io::Result<()> {
+        (self.see)(Event::Settled { call, fate, after }, &self.lineage)
+    }
+
+    fn call(&mut self, call: Box<Call>) -> io::Result<()> {
+        if call.verdict != Verdict::Allow {
+            return self.settle(&call, Fate::Refused, None);
+        }
+        if !changes_files(call.op) {
+            return self.settle(&call, Fate::Done, None);
+        }
+        if self.is_dry_run {
+            return self.settle(&call, Fate::Pretended, None);
+        }
+        if let Some(before) = &call.before {
+            self.file_seen(before, call.op == Op::Delete)?;
+        }
+        if let Some(replaced) = &call.replaced {
+            self.file_seen(replaced, call.detail != Some(Detail::Exchange))?;
+        }
+        self.released.insert(call.seq, call);
+        Ok(())
+    }
+
+    fn outcome(&mut self, outcome: &Outcome) -> io::Result<()> {
+        let Some(call) = self.released.remove(&outcome.seq) else { return Ok(()) };
+        let after = outcome.after.as_ref();
+        match (&call.before, after) {
+            _ if !outcome.done => self.settle(&call, Fate::NoEffect, after),
+            (Some(before), Some(now)) if writes_content(&call) && has_same_content(before, now) => {
+                if !now.open {
+                    return self.settle(&call, Fate::NoEffect, after);
+                }
+                // Of two opens with no change between them, the later one gets whatever follows.
+                let earlier = self.open.insert(before.id, call);
+                earlier.map_or(Ok(()), |earlier| self.settle(&earlier, Fate::NoEffect, after))
+            }
+            _ => self.settle(&call, Fate::Done, after),
+        }
+    }
+
+    /// A line shows a file as it is now; `is_last` if no more will be seen of it.
+    fn file_seen(&mut self, now: &State, is_last: bool) -> io::Result<()> {
+        let Some(before) = self.open.get(&now.id).and_then(|call| call.before.as_ref()) else { return Ok(()) };
+        let fate = match has_same_content(before, now) {
+            false => Fate::Done,
+            true if is_last => Fate::NoEffect,
+            true => return Ok(()),
+        };
+        self.open.remove(&now.id).map_or(Ok(()), |call| self.settle(&call, fate, Some(now)))
+    }
+
+    fn finish(mut self) -> io::Result<Lineage> {
+        let released = self.released.drain().map(|(_, call)| call);
+        let mut rest: Vec<_> = released.chain(self.open.drain().map(|(_, call)| call)).collect();
+        rest.sort_unstable_by_key(|call| call.seq);
+        for call in rest {
+            self.settle(&call, if shows_on_disk(&call) { Fate::Done } else { Fate::NoEffect }, None)?;
+        }
+        Ok(self.lineage)
+    }
+}
+
+pub fn changes_files(op: Op) -> bool {
+    !matches!(op, Op::Read | Op::Exec | Op::Listen)
+}
+
+pub fn writes_content(call: &Call) -> bool {
+    call.op == Op::Write && !matches!(call.detail, Some(Detail::Times | Detail::Xattr))
+}
+
+fn has_same_content(one: &State, other: &State) -> bool {
+    (one.id, one.size, one.mtime) == (other.id, other.size, other.mtime)
+}
+
+/// Whether `file` is the one that `state` describes, with the same content.
+pub fn is_unchanged(file: &Metadata, state: &State) -> bool {
+    (file.ino(), file.size(), file.mtime(), file.mtime_nsec())
+        == (state.id.1, state.size, state.mtime.0, state.mtime.1.into())
+}
+
+fn shows_on_disk(call: &Call) -> bool {
+    let look = |path: &Text| path.as_path().symlink_metadata().ok();
+    let Some(before) = &call.before else { return look(&call.path).is_some() };
+    let same_file = |path| look(path).filter(|file| file.ino() == before.id.1);
+    match call.op {
+        Op::Delete | Op::Rename => same_file(&call.path).is_none(),
+        Op::Link => call.to.as_ref().and_then(same_file).is_some(),
+        Op::Chmod => same_file(&call.path).is_some_and(|file| file.mode() & 0o7777 != before.mode),
+        Op::Chown => same_file(&call.path).is_some_and(|file| (file.uid(), file.gid()) != (before.uid, before.gid)),
+        _ => same_file(&call.path).is_some_and(|file| !is_unchanged(&file, before)),
+    }
+}

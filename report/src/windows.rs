@@ -1,0 +1,289 @@
+//! Destructive windows: bursts of deletes, overwrites or permission changes, or of refused tries, by one command.
+//!
+//! A call joins its command's open window, or opens one, when its line is read; it is counted once it has settled. A
+//! window's id is the `seq` of its first call, so no later line can change it.
+
+use std::hash::BuildHasher;
+
+use jiff::{SignedDuration, Timestamp};
+use policy::{Kind, Op, Verdict};
+use record::{Call, Detail, Entry, Run, State, Text, Unkept};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use serde::Serialize;
+
+use crate::churn::{Churn, Folded};
+use crate::lineage::Lineage;
+use crate::replay::{Event, Fate, changes_files, replay, writes_content};
+use crate::words::{ancestors, common_root, text_of};
+use crate::{Error, Result};
+
+/// A pause longer than this ends a window.
+const GAP: SignedDuration = SignedDuration::from_secs(2);
+const SAMPLE: usize = 5;
+
+#[derive(Serialize)]
+pub struct Window {
+    pub id: u64,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub root: Text,
+    /// Distinct paths that were deleted, overwritten or had their permissions changed, folders apart.
+    pub files: u64,
+    pub folders: u64,
+    /// The size of what was deleted or overwritten.
+    pub bytes: u64,
+    /// Distinct paths at which a call was refused.
+    pub refused: u64,
+    pub deleted: u64,
+    pub overwritten: u64,
+    pub permissions: u64,
+    /// Files whose content was not kept.
+    pub not_kept: u64,
+    pub sample: Vec<Text>,
+    /// How many processes took part.
+    pub processes: u64,
+    /// The rule behind the first refusal, and the flag that lifts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_flag: Option<String>,
+    #[serde(skip)]
+    pub reason: Option<String>,
+    #[serde(skip)]
+    pub process: u64,
+}
+
+impl Window {
+    pub fn did_harm(&self) -> bool {
+        self.files + self.folders > 0
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Harm {
+    Delete,
+    Overwrite,
+    Permissions,
+    Refused,
+}
+
+/// What a call would destroy.
+struct Aim<'a> {
+    harm: Harm,
+    path: &'a Text,
+    victim: Option<&'a State>,
+    churn: Option<Churn>,
+}
+
+fn aim(call: &Call) -> Option<Aim<'_>> {
+    let on_path = |harm| Aim { harm, path: &call.path, victim: call.before.as_ref(), churn: Churn::of(call) };
+    let has_content = call.before.as_ref().is_some_and(|before| before.size > 0);
+    match call.op {
+        Op::Read | Op::Create | Op::Link | Op::Exec | Op::Listen => None,
+        _ if call.verdict != Verdict::Allow => Some(Aim { churn: None, ..on_path(Harm::Refused) }),
+        Op::Delete => Some(on_path(Harm::Delete)),
+        Op::Chmod | Op::Chown => Some(on_path(Harm::Permissions)),
+        Op::Write if has_content && writes_content(call) && call.detail != Some(Detail::Append) => {
+            Some(on_path(Harm::Overwrite))
+        }
+        Op::Rename if call.replaced.is_some() && call.detail != Some(Detail::Exchange) => {
+            let path = call.to.as_ref()?;
+            let churn = Churn::at(path, call.to_place, call.git);
+            Some(Aim { harm: Harm::Overwrite, path, victim: call.replaced.as_ref(), churn })
+        }
+        Op::Write | Op::Rename => None,
+    }
+}
+
+/// A command's open window.
+struct Burst {
+    index: usize,
+    last: Timestamp,
+    step: Option<Text>,
+}
+
+#[derive(Default)]
+pub struct Windows {
+    all: Vec<Window>,
+    bursts: FxHashMap<u64, Burst>,
+    /// Where each call that has not settled belongs: a window's index, or the kind of churn.
+    waiting: FxHashMap<u64, std::result::Result<usize, Churn>>,
+    /// Hashes of what has been counted: a window with a path, or with a process.
+    counted: FxHashSet<u64>,
+    /// By a hash of the path and the program that made it: when.
+    just_made: FxHashMap<u64, Timestamp>,
+    folded: Folded,
+}
+
+impl Windows {
+    /// Returns the window's id when `event` settles one of its calls.
+    pub fn see(&mut self, event: Event, lineage: &Lineage) -> Option<u64> {
+        match event {
+            Event::Line(Entry::Call(call)) => self.place(call, lineage),
+            Event::Settled { call, fate, .. } => match self.waiting.remove(&call.seq)? {
+                _ if fate == Fate::NoEffect => {}
+                Ok(index) => return self.count(index, call, lineage),
+                Err(churn) => self.folded.add(churn),
+            },
+            Event::Line(_) => {}
+        }
+        None
+    }
+
+    /// The windows in which something happened, in order, and the count of what was left out as churn.
+    pub fn finish(mut self) -> (Vec<Window>, Folded) {
+        self.all.retain(|window| window.processes > 0);
+        (self.all, self.folded)
+    }
+
+    fn place(&mut self, call: &Call, lineage: &Lineage) {
+        let program = lineage.get(call.process);
+        let made_key = |path| FxBuildHasher.hash_one((path, program.origin));
+        if call.op == Op::Create && Churn::of(call).is_none() {
+            if self.just_made.len() == self.just_made.capacity() {
+                self.just_made.retain(|_, made| call.time.duration_since(*made) <= GAP);
+                self.just_made.reserve(self.just_made.len());
+            }
+            self.just_made.insert(made_key(&call.path), call.time);
+        }
+        let Some(aim) = aim(call) else { return };
+        let is_short_lived = call.own
+            && aim.harm != Harm::Refused
+            && self.just_made.get(&made_key(aim.path)).is_some_and(|made| call.time.duration_since(*made) <= GAP);
+        if let Some(churn) = aim.churn.or(is_short_lived.then_some(Churn::ShortLived)) {
+            // Clearing a regenerable folder can take long, in the middle of one `rm -r`.
+            if let Some(burst) = self.bursts.get_mut(&program.command).filter(|_| !program.is_agent)
+                && call.time.duration_since(burst.last) <= GAP
+            {
+                burst.last = call.time;
+            }
+            self.waiting.insert(call.seq, Err(churn));
+            return;
+        }
+        let goes_on = |burst: &&mut Burst| {
+            call.time.duration_since(burst.last) <= GAP
+                || call.root.is_some() && burst.step == call.root && !program.is_agent
+        };
+        let index = match self.bursts.get_mut(&program.command).filter(goes_on) {
+            Some(burst) => {
+                burst.last = call.time;
+                burst.index
+            }
+            None => {
+                let burst = Burst { index: self.all.len(), last: call.time, step: call.root.clone() };
+                self.bursts.insert(program.command, burst);
+                self.all.push(empty_window(call));
+                self.all.len() - 1
+            }
+        };
+        self.waiting.insert(call.seq, Ok(index));
+    }
+
+    fn count(&mut self, index: usize, call: &Call, lineage: &Lineage) -> Option<u64> {
+        let (window, aim) = (self.all.get_mut(index)?, aim(call)?);
+        let reach = call.root.as_ref().filter(|_| aim.harm == Harm::Refused).unwrap_or(aim.path);
+        if window.root.as_bytes().is_empty() {
+            (window.root, window.process) = (reach.clone(), call.process);
+        } else if !reach.as_bytes().is_empty() {
+            let root = common_root(window.root.as_bytes(), reach.as_bytes());
+            if root.len() < window.root.as_bytes().len() {
+                window.root = text_of(root);
+            }
+        }
+        window.end = window.end.max(call.time);
+        window.processes +=
+            u64::from(self.counted.insert(FxBuildHasher.hash_one((index, lineage.get(call.process).origin))));
+
+        if !self.counted.insert(FxBuildHasher.hash_one((index, aim.path, aim.harm == Harm::Refused))) {
+            return Some(window.id);
+        }
+        if window.sample.len() < SAMPLE && !window.sample.contains(aim.path) {
+            window.sample.push(aim.path.clone());
+        }
+        match (aim.harm, aim.victim) {
+            (Harm::Refused, _) => {
+                window.refused += 1;
+                if window.rule.is_none() {
+                    window.rule = Some(call.rule.to_string());
+                    (window.reason, window.allow_flag) = (call.reason.clone(), call.allow_flag.clone());
+                }
+            }
+            (harm, Some(victim)) if victim.kind == Kind::Folder => {
+                window.folders += 1;
+                window.permissions += u64::from(harm == Harm::Permissions);
+            }
+            (Harm::Permissions, _) => (window.files, window.permissions) = (window.files + 1, window.permissions + 1),
+            (harm, victim) => {
+                window.files += 1;
+                *if harm == Harm::Delete { &mut window.deleted } else { &mut window.overwritten } += 1;
+                window.bytes = window.bytes.saturating_add(victim.map_or(0, |victim| victim.size));
+                let unkept = victim.and_then(|victim| victim.unkept.as_ref());
+                window.not_kept += u64::from(matches!(unkept, Some(Unkept::Failed(_) | Unkept::Disposable)));
+            }
+        }
+        Some(window.id)
+    }
+}
+
+fn empty_window(call: &Call) -> Window {
+    Window {
+        id: call.seq,
+        start: call.time,
+        end: call.time,
+        root: Text::default(),
+        files: 0,
+        folders: 0,
+        bytes: 0,
+        refused: 0,
+        deleted: 0,
+        overwritten: 0,
+        permissions: 0,
+        not_kept: 0,
+        sample: Vec::new(),
+        processes: 0,
+        rule: None,
+        allow_flag: None,
+        reason: None,
+        process: call.process,
+    }
+}
+
+/// The `seq` of each call to take back in order to undo window `id`, ascending.
+///
+/// Besides the window's own calls, these are what its command did meanwhile at or under the same paths: the temp file
+/// that it renamed into place, the file that it wrote where it had just deleted one, a `node_modules` in a deleted tree.
+pub fn window_calls(run: &Run, id: u64) -> Result<Vec<u64>> {
+    let mut windows = Windows::default();
+    let (mut seqs, mut paths) = (Vec::new(), FxHashSet::default());
+    let read = replay(run, |event, lineage| {
+        if let (Some(window), Event::Settled { call, fate, .. }) = (windows.see(event, lineage), event)
+            && window == id
+            && fate.counts()
+        {
+            seqs.push(call.seq);
+            let touched = [Some(&call.path), call.to.as_ref()].into_iter().flatten();
+            paths.extend(touched.map(|path| FxBuildHasher.hash_one(path.as_bytes())));
+        }
+    })?;
+    let (windows, _) = windows.finish();
+    let Some(window) = windows.iter().find(|window| window.id == id) else {
+        return Err(Error::NoWindow { run: run.id().to_owned(), id });
+    };
+    let command = read.lineage.get(window.process).command;
+    let is_touched = |path: &Text| ancestors(path.as_bytes()).any(|path| paths.contains(&FxBuildHasher.hash_one(path)));
+    for entry in run.entries()?.flatten() {
+        if let Entry::Call(call) = entry
+            && changes_files(call.op)
+            && call.verdict == Verdict::Allow
+            && read.lineage.get(call.process).command == command
+            && window.start.duration_since(call.time) <= GAP
+            && call.time.duration_since(window.end) <= GAP
+            && (is_touched(&call.path) || call.to.as_ref().is_some_and(is_touched))
+        {
+            seqs.push(call.seq);
+        }
+    }
+    seqs.sort_unstable();
+    seqs.dedup();
+    Ok(seqs)
+}
