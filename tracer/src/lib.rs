@@ -1,1 +1,45 @@
+//! Holds a process tree's system calls and says what they aim at. It evaluates no rule.
+//!
+//! ```text
+//! table → filter → back end → dispatch → decode → HeldCall → Handler
+//!                                                  ├ path:    what the call names, on the host
+//!                                                  └ process: who makes it
+//! ```
 
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("the tracer supports Linux on x86-64 and aarch64");
+
+mod backend;
+mod child;
+mod decode;
+mod dispatch;
+mod filter;
+mod held;
+mod launch;
+mod memory;
+mod path;
+mod proc;
+mod process;
+mod receipt;
+mod request;
+mod shield;
+mod socket;
+pub mod sys;
+mod table;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use backend::{Backend, CommandEvent};
+pub use held::HeldCall;
+pub use launch::{Handler, Launch, LaunchError, Probe, Tracee, launch, probe};
+pub use path::{Glance, Reach, ResolveError, Stat, Target};
+pub use process::{Process, descendants, descends_from, kill_descendants};
+pub use receipt::Receipt;
+pub use request::{PathArg, Request};
+pub use sys::lease::has_writers;
+pub use table::{Abi, SYSCALLS, Syscall};
+
+/// Calls must still be answered after a panic elsewhere, if only with a refusal.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,68 @@
+//! Takes each trapped call from a back end, and either answers it or hands it to the handler.
+
+use std::sync::Arc;
+
+use crate::backend::{Answer, Channel, Trap};
+use crate::decode::{Decoded, decode};
+use crate::held::HeldCall;
+use crate::memory::Memory;
+use crate::path::Resolver;
+use crate::process::Processes;
+use crate::receipt::Arrivals;
+use crate::shield::Shield;
+use crate::table::{Syscall, Treatment};
+
+/// What the calls of one run share.
+pub(crate) struct Context {
+    pub channel: Arc<dyn Channel>,
+    pub resolver: Resolver,
+    pub processes: Processes,
+    pub arrivals: Arc<Arrivals>,
+    pub shield: Shield,
+    pub trap_reads: bool,
+    /// Whether a signal can fail a trapped call with `EINTR`.
+    pub interruptible: bool,
+}
+
+impl Context {
+    /// The call, if it is for the handler. Any other is answered here.
+    pub fn admit(self: &Arc<Self>, trap: Trap) -> Option<HeldCall> {
+        let serial = self.arrivals.note(trap.thread);
+        self.processes.notice(trap.thread, &self.resolver);
+        let answer = match Syscall::find(trap.abi, trap.number).map(|row| (row, row.treatment)) {
+            Some((row, Treatment::Hold(operation, form))) => match decode(&trap, operation, form, self.trap_reads) {
+                Decoded::Hold { request, open_flags } => {
+                    return Some(HeldCall::new(Arc::clone(self), trap, serial, row, request, open_flags));
+                }
+                Decoded::Release => Answer::Allow,
+                Decoded::Fail(errno) => Answer::Fail(errno),
+            },
+            Some((_, Treatment::Shield(aim, signal))) => self.shield.answer(&trap, aim, trap.args[signal] as i32),
+            Some((_, Treatment::NoteMounts)) => {
+                self.resolver.expect_other_views();
+                Answer::Allow
+            }
+            Some((_, Treatment::MendSigchld)) if self.interruptible => {
+                restart_after_sigchld(&trap);
+                Answer::Allow
+            }
+            _ => Answer::Allow,
+        };
+        self.channel.answer(&trap, answer);
+        None
+    }
+}
+
+/// busybox's shell handles `SIGCHLD` without `SA_RESTART` and does not retry an interrupted open, so a redirection
+/// fails if a child exits at the wrong moment. The flag is added to its `sigaction` call. No other program is touched:
+/// some rely on the interruption.
+fn restart_after_sigchld(trap: &Trap) {
+    const FLAGS_OFFSET: u64 = 8;
+    let is_busybox = std::fs::read_link(format!("/proc/{}/exe", trap.thread))
+        .is_ok_and(|exe| exe.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"busybox")));
+    let (memory, address) = (Memory(trap.thread), trap.args[1].wrapping_add(FLAGS_OFFSET));
+    if is_busybox && let Ok(flags) = memory.integer(address, 8) {
+        // If this fails, the shell is as it would be without the mend.
+        let _ = memory.write(address, &(flags | libc::SA_RESTART as u64).to_le_bytes());
+    }
+}

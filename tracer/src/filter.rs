@@ -1,0 +1,179 @@
+//! Compiles the syscall table into a seccomp filter.
+//!
+//! seccompiler knows one architecture and one action per filter, and no notify action. So each (ABI, action) pair is
+//! compiled alone, with placeholder actions. Its architecture check is cut off, "match" is rewritten to the real action
+//! and "no match" to a jump to the next section. A short prologue picks the ABI's sections.
+
+use std::collections::BTreeMap;
+
+use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, TargetArch,
+};
+
+use crate::backend::Method;
+use crate::shield::Shield;
+use crate::table::{
+    Abi, Aim, CHANGING_OPEN_FLAGS, Form, HARMLESS_OPEN_FLAGS, Operation, SOCKETCALL_BIND, SOCKETCALL_LISTEN, SYSCALLS,
+    Treatment,
+};
+
+const NUMBER_OFFSET: u32 = 0;
+const ARCH_OFFSET: u32 = 4;
+const X32_NUMBERS: std::ops::Range<u32> = 0x4000_0000..0x8000_0000;
+/// Instructions in seccompiler's own architecture check.
+const ARCH_CHECK_LENGTH: usize = 3;
+
+/// A test of the low 32 bits of an argument.
+type Test = (usize, SeccompCmpOp, i32);
+/// The filter acts if all tests of any one alternative hold; with no alternatives, always.
+type Alternatives = Vec<Vec<Test>>;
+
+pub(crate) struct Spec<'a> {
+    pub method: Method,
+    pub trap_reads: bool,
+    pub shield: &'a Shield,
+}
+
+impl Spec<'_> {
+    pub fn compile(&self) -> Result<Vec<sock_filter>, BackendError> {
+        let mut program = Vec::new();
+        for &abi in Abi::HERE {
+            let body = self.compile_abi(abi)?;
+            program.extend([load(ARCH_OFFSET), branch(BPF_JEQ, abi.audit_arch(), 1, 0), skip(body.len())]);
+            program.extend(body);
+        }
+        program.push(give(errno(libc::ENOSYS)));
+        Ok(program)
+    }
+
+    fn compile_abi(&self, abi: Abi) -> Result<Vec<sock_filter>, BackendError> {
+        let mut sections: BTreeMap<u32, BTreeMap<i64, Vec<SeccompRule>>> = BTreeMap::new();
+        for row in SYSCALLS {
+            if let (Some(number), Some((action, alternatives))) = (row.number(abi), self.reaction(row.treatment)) {
+                let rules = alternatives.into_iter().map(rule).collect::<Result<_, _>>()?;
+                sections.entry(action).or_default().insert(number.into(), rules);
+            }
+        }
+        let mut body = Vec::new();
+        if abi == Abi::X86_64 {
+            body.extend([
+                load(NUMBER_OFFSET),
+                branch(BPF_JGE, X32_NUMBERS.end, 2, 0),
+                branch(BPF_JGE, X32_NUMBERS.start, 0, 1),
+                give(errno(libc::ENOSYS)),
+            ]);
+        }
+        for (action, rules) in sections {
+            body.extend(section(action, rules)?);
+        }
+        body.push(give(libc::SECCOMP_RET_ALLOW));
+        Ok(body)
+    }
+
+    /// The filter's action for a row, and when it applies.
+    fn reaction(&self, treatment: Treatment) -> Option<(u32, Alternatives)> {
+        let plain_stops = self.method == Method::PlainStops;
+        match treatment {
+            Treatment::Hold(Operation::Open, form) => self.trap(self.opens(if form == Form::At { 2 } else { 1 })),
+            Treatment::Hold(Operation::Socketcall, _) => {
+                self.trap([SOCKETCALL_BIND, SOCKETCALL_LISTEN].map(|call| vec![equals(0, call as i32)]).into())
+            }
+            Treatment::Hold(..) | Treatment::NoteMounts => self.trap(vec![]),
+            Treatment::Shield(aim, signal) => self.trap(self.signals(aim, signal)),
+            Treatment::MendSigchld if self.method == Method::Notify => {
+                self.trap(vec![vec![equals(0, libc::SIGCHLD), (1, SeccompCmpOp::Ne, 0)]])
+            }
+            Treatment::Fail(error) => Some((errno(error), vec![])),
+            Treatment::StayDumpable => Some((errno(0), vec![vec![equals(0, libc::PR_SET_DUMPABLE), equals(1, 0)]])),
+            Treatment::NoListener => {
+                let listener = has_bit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32);
+                Some((errno(libc::EBUSY), vec![vec![equals(0, libc::SECCOMP_SET_MODE_FILTER as i32), listener]]))
+            }
+            // With a trapping filter, an untraced child's calls fail. With plain stops they would run unseen.
+            Treatment::NoUntracedChild if plain_stops => {
+                Some((errno(libc::EPERM), vec![vec![has_bit(0, libc::CLONE_UNTRACED)]]))
+            }
+            Treatment::NoOpaqueClone if plain_stops => Some((errno(libc::ENOSYS), vec![])),
+            Treatment::MendSigchld | Treatment::NoUntracedChild | Treatment::NoOpaqueClone => None,
+        }
+    }
+
+    fn trap(&self, when: Alternatives) -> Option<(u32, Alternatives)> {
+        match self.method {
+            Method::Notify => Some((libc::SECCOMP_RET_USER_NOTIF, when)),
+            Method::FilteredStops => Some((libc::SECCOMP_RET_TRACE, when)),
+            Method::PlainStops => None,
+        }
+    }
+
+    fn opens(&self, flags: usize) -> Alternatives {
+        let with = |bit: i32| vec![(flags, SeccompCmpOp::MaskedEq((HARMLESS_OPEN_FLAGS | bit) as u64), bit)];
+        if self.trap_reads { vec![with(0)] } else { CHANGING_OPEN_FLAGS.map(with).into() }
+    }
+
+    /// Only signals that may reach a shielded process are trapped, because a trapped call can fail with `EINTR`.
+    fn signals(&self, aim: Aim, signal: usize) -> Alternatives {
+        let real_signal = || (signal, SeccompCmpOp::Ne, 0);
+        let aimed_at = |ids: &[i32]| ids.iter().map(|&id| vec![equals(0, id), real_signal()]).collect();
+        match aim {
+            Aim::ProcessOrGroup => aimed_at(&self.shield.kill_arguments()),
+            Aim::Process => aimed_at(self.shield.pids()),
+            Aim::Thread | Aim::Pidfd => vec![vec![real_signal()]],
+        }
+    }
+}
+
+/// The smallest filter, for asking the kernel whether a listener can be had.
+pub(crate) fn allow_everything() -> [sock_filter; 1] {
+    [give(libc::SECCOMP_RET_ALLOW)]
+}
+
+/// Returns `action` for the calls that match, and falls off its end for the rest.
+fn section(action: u32, rules: BTreeMap<i64, Vec<SeccompRule>>) -> Result<Vec<sock_filter>, BackendError> {
+    // The architecture only shapes the check that is cut off.
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trap, TargetArch::x86_64)?;
+    let compiled = BpfProgram::try_from(filter)?;
+    let rewrite = |(index, step): (usize, &seccompiler::sock_filter)| match (u32::from(step.code), step.k) {
+        (BPF_RET, libc::SECCOMP_RET_TRAP) => give(action),
+        (BPF_RET, _) => skip(compiled.len() - index - 1),
+        _ => sock_filter { code: step.code, jt: step.jt, jf: step.jf, k: step.k },
+    };
+    Ok(compiled.iter().enumerate().skip(ARCH_CHECK_LENGTH).map(rewrite).collect())
+}
+
+fn rule(tests: Vec<Test>) -> Result<SeccompRule, BackendError> {
+    let condition = |(argument, comparison, value): Test| {
+        SeccompCondition::new(argument as u8, SeccompCmpArgLen::Dword, comparison, u64::from(value as u32))
+    };
+    SeccompRule::new(tests.into_iter().map(condition).collect::<Result<_, _>>()?)
+}
+
+fn equals(argument: usize, value: i32) -> Test {
+    (argument, SeccompCmpOp::Eq, value)
+}
+
+fn has_bit(argument: usize, bit: i32) -> Test {
+    (argument, SeccompCmpOp::MaskedEq(bit as u64), bit)
+}
+
+fn errno(error: i32) -> u32 {
+    libc::SECCOMP_RET_ERRNO | error as u32
+}
+
+fn load(offset: u32) -> sock_filter {
+    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+}
+
+fn branch(comparison: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
+    sock_filter { code: (BPF_JMP | comparison) as u16, jt: if_true, jf: if_false, k: value }
+}
+
+fn skip(instructions: usize) -> sock_filter {
+    branch(BPF_JA, instructions as u32, 0, 0)
+}
+
+fn give(action: u32) -> sock_filter {
+    sock_filter { code: BPF_RET as u16, jt: 0, jf: 0, k: action }
+}

@@ -1,0 +1,153 @@
+//! A system call that waits for its answer.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::backend::{Answer, Trap};
+use crate::dispatch::Context;
+use crate::path::{Caller, Glance, Reach, ResolveError, Target};
+use crate::proc;
+use crate::process::Process;
+use crate::receipt::Receipt;
+use crate::request::{Base, Last, PathArg, Request};
+use crate::table::{Operation, Syscall, Treatment};
+
+/// Can be answered from any thread, at any later time, and holds no descriptor. Dropping it refuses with `EACCES`.
+pub struct HeldCall {
+    context: Arc<Context>,
+    trap: Trap,
+    serial: u64,
+    syscall: &'static Syscall,
+    request: Request,
+    open_flags: i32,
+    answered: bool,
+}
+
+impl HeldCall {
+    pub(crate) fn new(
+        context: Arc<Context>,
+        trap: Trap,
+        serial: u64,
+        syscall: &'static Syscall,
+        request: Request,
+        open_flags: i32,
+    ) -> HeldCall {
+        HeldCall { context, trap, serial, syscall, request, open_flags, answered: false }
+    }
+
+    pub fn thread(&self) -> i32 {
+        self.trap.thread
+    }
+
+    pub fn syscall(&self) -> &'static str {
+        self.syscall.name
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// The program that makes the call. For an exec, that is the one to be replaced.
+    pub fn process(&self) -> io::Result<Arc<Process>> {
+        self.context.processes.of_thread(self.caller())
+    }
+
+    /// The cheapest test of what a path names, for read-only opens.
+    pub fn glance(&self, path: &PathArg) -> Glance {
+        self.caller().glance(path)
+    }
+
+    /// What the path names for the caller, now.
+    pub fn resolve(&self, path: &PathArg) -> Result<Target, ResolveError> {
+        let target = self.caller().resolve(path);
+        // Only while the call waits is its thread id sure to be the caller's.
+        if self.is_waiting() { target } else { Err(ResolveError::Gone) }
+    }
+
+    /// The host's name for a word of the command line, from the caller's working directory, its last symlink not
+    /// followed.
+    pub fn resolve_operand(&self, word: &OsStr) -> Option<PathBuf> {
+        let path = PathArg::new(Base::Cwd, word.as_bytes().to_vec(), Last::NoFollow);
+        let target = self.caller().resolve(&path).ok()?;
+        (!word.is_empty() && target.reach == Reach::Host).then_some(target.path)
+    }
+
+    pub fn cwd(&self) -> io::Result<PathBuf> {
+        Ok(self.caller().resolve_open(Base::Cwd)?.path)
+    }
+
+    /// The host's names for the folders that the caller has open.
+    pub fn open_folders(&self) -> Vec<PathBuf> {
+        let caller = self.caller();
+        let targets = caller.folder_descriptors().filter_map(|base| caller.resolve_open(base).ok());
+        targets.filter(|target| target.reach == Reach::Host).map(|target| target.path).collect()
+    }
+
+    /// 0, the most permissive, if the caller has gone.
+    pub fn umask(&self) -> u32 {
+        let status = proc::Fields::read(self.trap.thread, "status");
+        status.ok().and_then(|status| status.in_radix("Umask", 8)).unwrap_or(0) as u32
+    }
+
+    /// False once the caller has gone.
+    pub fn is_waiting(&self) -> bool {
+        self.context.channel.is_waiting(&self.trap)
+    }
+
+    pub fn receipt(&self) -> Receipt {
+        Receipt { arrivals: Arc::clone(&self.context.arrivals), trap: self.trap, serial: self.serial }
+    }
+
+    /// Lets the kernel carry out the call, which may still fail.
+    pub fn allow(mut self) {
+        if let Treatment::Hold(Operation::Exec, _) = self.syscall.treatment {
+            self.context.processes.expect_exec(self.caller(), &self.request);
+        }
+        self.answer(Answer::Allow);
+    }
+
+    pub fn refuse(mut self, errno: i32) {
+        self.answer(Answer::Fail(if (1..4096).contains(&errno) { errno } else { libc::EACCES }));
+    }
+
+    /// The call returns 0 and does nothing.
+    pub fn pretend(mut self) {
+        self.answer(Answer::Succeed);
+    }
+
+    /// The open yields `file`, a memfd, opened anew with the caller's flags.
+    pub fn pretend_open(mut self, file: BorrowedFd) {
+        let flags = self.open_flags & !(libc::O_CREAT | libc::O_EXCL | libc::O_NOFOLLOW | libc::O_DIRECT);
+        self.answer(match file.try_clone_to_owned() {
+            Ok(file) => Answer::Open { file, flags },
+            Err(error) => Answer::failure(&error),
+        });
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        self.answered = true;
+        self.context.channel.answer(&self.trap, answer);
+    }
+
+    fn caller(&self) -> Caller<'_> {
+        self.context.resolver.caller(self.trap.thread)
+    }
+}
+
+impl Drop for HeldCall {
+    fn drop(&mut self) {
+        if !self.answered {
+            self.answer(Answer::Fail(libc::EACCES));
+        }
+    }
+}
+
+impl std::fmt::Debug for HeldCall {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} by thread {}: {:?}", self.syscall.name, self.trap.thread, self.request)
+    }
+}

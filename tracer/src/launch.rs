@@ -1,0 +1,290 @@
+//! Starts the command under a back end, having proved that its calls are seen.
+//!
+//! Each method in turn gets a child of its own. The child installs the filter and makes a marked call. The supervisor
+//! must see that call, read its argument and fail it with a marked error; the child then makes it again, to show that
+//! the error arrived. Only after that does it exec.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, OnceLock};
+
+use crate::backend::notify::{self, Listener};
+use crate::backend::ptrace::{Event, Tracer};
+use crate::backend::{Answer, Backend, Channel, CommandEvent, Method, Sink, Trap};
+use crate::child::{self, Child, Plan};
+use crate::dispatch::Context;
+use crate::filter::Spec;
+use crate::held::HeldCall;
+use crate::memory::Memory;
+use crate::path::Resolver;
+use crate::process::Processes;
+use crate::receipt::Arrivals;
+use crate::shield::Shield;
+
+#[derive(Debug, Default)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    /// Added to this process's environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// `None` takes the best that works.
+    pub backend: Option<Backend>,
+    /// Whether read-only opens are held too.
+    pub trap_reads: bool,
+    /// This session's controlling terminal. The command gets a process group of its own, in its foreground.
+    pub terminal: Option<OwnedFd>,
+    /// `None` is inherited.
+    pub stdio: [Option<OwnedFd>; 3],
+    /// Processes, besides this one, that no traced process may signal.
+    pub shielded: Vec<i32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error("no command was given")]
+    NoCommand,
+    #[error("the command line or the environment holds a NUL byte")]
+    NulByte,
+    #[error("cannot {step}: {cause}")]
+    Setup { step: &'static str, cause: io::Error },
+    /// Why each back end that was tried cannot be used.
+    #[error("cannot guard the command here, so it was not started{}", list(.0))]
+    Unavailable(Vec<(Backend, String)>),
+}
+
+fn list(reasons: &[(Backend, String)]) -> String {
+    reasons.iter().map(|(backend, reason)| format!("\n  {backend}: {reason}")).collect()
+}
+
+pub(crate) fn failed_to<E: Into<io::Error>>(step: &'static str) -> impl FnOnce(E) -> LaunchError {
+    move |cause| LaunchError::Setup { step, cause: cause.into() }
+}
+
+pub trait Handler: Send + Sync {
+    /// Called on one thread, one call at a time. Every other caller waits meanwhile.
+    fn call(&self, call: HeldCall);
+    fn command(&self, event: CommandEvent);
+}
+
+/// Forks the command, whose `execve` will be the first held call, and makes this process a subreaper.
+///
+/// Call this on the main thread, before any other is started. The command gets the signal mask, dispositions, limits
+/// and descriptors that the process has now, and `SIGPIPE` as the process inherited it.
+pub fn launch(launch: Launch) -> Result<Tracee, LaunchError> {
+    nix::sys::prctl::set_child_subreaper(true).map_err(failed_to("become a subreaper"))?;
+    start(&launch)
+}
+
+/// What a back end gives on this machine.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// How calls are stopped, in words.
+    pub method: &'static str,
+    pub blind_spots: Vec<String>,
+}
+
+/// Tries a back end on a child that runs nothing.
+pub fn probe(backend: Backend) -> Result<Probe, LaunchError> {
+    let tracee = start(&Launch { argv: vec!["true".into()], backend: Some(backend), ..Launch::default() })?;
+    Ok(Probe { method: tracee.method(), blind_spots: tracee.blind_spots() })
+}
+
+fn start(launch: &Launch) -> Result<Tracee, LaunchError> {
+    let plan = Plan::new(launch)?;
+    let resolver = Resolver::new().map_err(failed_to("use /proc, which must be mounted for this pid namespace"))?;
+    let shield = Shield::new(&launch.shielded);
+    let mut reasons = Vec::new();
+    for method in [Method::Notify, Method::FilteredStops, Method::PlainStops] {
+        if launch.backend.is_some_and(|wanted| wanted != method.backend()) {
+            continue;
+        }
+        let filter = Spec { method, trap_reads: launch.trap_reads, shield: &shield }.compile();
+        let filter = filter.map_err(io::Error::other).map_err(failed_to("compile the seccomp filter"))?;
+        let mut child = plan.fork(method, &filter).map_err(failed_to("start a process"))?;
+        match Engine::attach(&mut child, method) {
+            Ok(engine) => {
+                let context = Context {
+                    channel: engine.channel(),
+                    resolver,
+                    processes: Processes::new(child.pid()),
+                    arrivals: Arc::new(Arrivals::new()),
+                    shield,
+                    trap_reads: launch.trap_reads,
+                    interruptible: method == Method::Notify,
+                };
+                return Ok(Tracee { child, method, engine, context: Arc::new(context) });
+            }
+            Err(error) => {
+                // Of ptrace's two methods, the last resort's reason is the one that matters.
+                reasons.retain(|(backend, _)| *backend != method.backend());
+                reasons.push((method.backend(), error.to_string()));
+            }
+        }
+    }
+    Err(LaunchError::Unavailable(reasons))
+}
+
+enum Engine {
+    Notify(Arc<Listener>),
+    Ptrace(Tracer),
+}
+
+impl Engine {
+    fn attach(child: &mut Child, method: Method) -> io::Result<Engine> {
+        let mut engine = match method {
+            Method::Notify => Engine::Notify(Arc::new(Listener::new(child.receive_listener()?))),
+            Method::FilteredStops | Method::PlainStops => {
+                let tracer = Tracer::seize(child.pid(), method).map_err(explain_seize)?;
+                child.let_go()?;
+                Engine::Ptrace(tracer)
+            }
+        };
+        let channel = engine.channel();
+        let mut proofs = 0;
+        while proofs < child::PROOF_CALLS {
+            let trap = engine.next_trap(child)?.ok_or_else(|| child.complaint())?;
+            if !child::is_proof(&trap) {
+                channel.answer(&trap, Answer::Allow);
+                continue;
+            }
+            Memory(trap.thread)
+                .array::<1>(trap.args[1])
+                .map_err(|error| io::Error::other(format!("cannot read a child's memory: {}", error.desc())))?;
+            channel.answer(&trap, Answer::Fail(child::PROOF_ERRNO));
+            proofs += 1;
+        }
+        Ok(engine)
+    }
+
+    /// `None` if the child gives up first.
+    fn next_trap(&mut self, child: &mut Child) -> io::Result<Option<Trap>> {
+        match self {
+            Engine::Notify(listener) => listener.receive_unless(child.socket().as_fd()),
+            Engine::Ptrace(tracer) => loop {
+                match tracer.next_event(child.pid())? {
+                    Some(Event::Trap(trap)) => return Ok(Some(trap)),
+                    Some(Event::Command(_)) => {}
+                    None => {
+                        child.disown();
+                        return Ok(None);
+                    }
+                }
+            },
+        }
+    }
+
+    fn channel(&self) -> Arc<dyn Channel> {
+        match self {
+            Engine::Notify(listener) => listener.clone(),
+            Engine::Ptrace(tracer) => tracer.mailbox(),
+        }
+    }
+}
+
+fn explain_seize(error: io::Error) -> io::Error {
+    let tracer = crate::proc::Fields::read(crate::proc::own_pid(), "status").ok().and_then(|s| s.number("TracerPid"));
+    io::Error::other(match tracer {
+        None | Some(0) => format!("cannot trace a child: {error}"),
+        Some(pid) => format!("process {pid} (a debugger, or another agent-trace) traces this one already"),
+    })
+}
+
+/// The command, waiting at its first call. Dropping it kills the command.
+pub struct Tracee {
+    child: Child,
+    method: Method,
+    engine: Engine,
+    context: Arc<Context>,
+}
+
+impl Tracee {
+    pub fn pid(&self) -> i32 {
+        self.child.pid()
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.method.backend()
+    }
+
+    /// How calls are stopped, in words.
+    pub fn method(&self) -> &'static str {
+        match self.method {
+            Method::Notify => "seccomp user notification",
+            Method::FilteredStops => "ptrace, stopping only at the calls that matter",
+            Method::PlainStops => "ptrace, stopping at every call, because another supervisor's filter is in the way",
+        }
+    }
+
+    /// What this run cannot see.
+    pub fn blind_spots(&self) -> Vec<String> {
+        let mut spots = vec![
+            "work handed to a process outside the run",
+            "writes through a descriptor that was opened outside the run",
+        ];
+        if !self.context.trap_reads {
+            spots.push("read-only opens, which no rule restricts");
+        }
+        if self.method == Method::PlainStops {
+            spots.push("what an outer supervisor does on a caller's behalf");
+        }
+        spots.into_iter().map(String::from).collect()
+    }
+
+    /// Delivers calls until the last descendant has ended. Call it on the thread that launched.
+    pub fn run(self, handler: Arc<dyn Handler>) -> io::Result<()> {
+        let sink = Judged { context: Arc::clone(&self.context), handler };
+        self.run_into(Arc::new(sink))
+    }
+
+    /// Releases every call unread, which is the least that supervision can cost. Returns the command's exit status.
+    pub fn run_unguarded(self) -> io::Result<i32> {
+        let sink = Arc::new(Unjudged { channel: self.engine.channel(), status: OnceLock::new() });
+        self.run_into(sink.clone())?;
+        sink.status.get().copied().ok_or_else(|| io::Error::other("the command's exit was not reported"))
+    }
+
+    fn run_into(self, sink: Arc<dyn Sink>) -> io::Result<()> {
+        let Tracee { mut child, engine, .. } = self;
+        let command = child.pid();
+        child.disown();
+        drop(child);
+        match engine {
+            Engine::Notify(listener) => notify::run(listener, command, sink),
+            Engine::Ptrace(tracer) => tracer.run(&*sink),
+        }
+    }
+}
+
+struct Judged {
+    context: Arc<Context>,
+    handler: Arc<dyn Handler>,
+}
+
+impl Sink for Judged {
+    fn trap(&self, trap: Trap) {
+        if let Some(call) = self.context.admit(trap) {
+            self.handler.call(call);
+        }
+    }
+
+    fn command(&self, event: CommandEvent) {
+        self.handler.command(event);
+    }
+}
+
+struct Unjudged {
+    channel: Arc<dyn Channel>,
+    status: OnceLock<i32>,
+}
+
+impl Sink for Unjudged {
+    fn trap(&self, trap: Trap) {
+        self.channel.answer(&trap, Answer::Allow);
+    }
+
+    fn command(&self, event: CommandEvent) {
+        if let Some(status) = event.exit_status() {
+            self.status.get_or_init(|| status);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Reads `/proc/PID/mountinfo` as bytes, since mount points need not be UTF-8.
+
+use std::io;
+
+use crate::proc;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Mount {
+    pub id: u64,
+    /// The file system. On btrfs this is not the device that `stat` gives.
+    pub device: u64,
+    /// What is mounted, as a path within the file system.
+    pub root: Vec<u8>,
+    pub point: Vec<u8>,
+}
+
+pub(super) fn of(id: i32) -> io::Result<Vec<Mount>> {
+    Ok(proc::read(id, "mountinfo")?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+fn parse(line: &[u8]) -> Option<Mount> {
+    let mut fields = line.split(|&byte| byte == b' ');
+    let id = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
+    let (major, minor) = str::from_utf8(fields.nth(1)?).ok()?.split_once(':')?;
+    let device = rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?);
+    Some(Mount { id, device, root: unescape(fields.next()?), point: unescape(fields.next()?) })
+}
+
+/// The kernel writes white space and backslashes as a backslash and three octal digits.
+fn unescape(mut field: &[u8]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(field.len());
+    loop {
+        field = match field {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                path.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
+                rest
+            }
+            [byte, rest @ ..] => {
+                path.push(*byte);
+                rest
+            }
+            [] => return path,
+        };
+    }
+}
+
+/// What follows `folder` in `path`: nothing, or a part that starts with a slash.
+pub(super) fn below<'a>(path: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {
+    path.strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder)).filter(|rest| matches!(rest, [] | [b'/', ..]))
+}
+
+/// The inverse of [`below`].
+pub(super) fn append(folder: &[u8], rest: &[u8]) -> Vec<u8> {
+    super::join(folder.to_vec(), rest.strip_prefix(b"/").unwrap_or(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_keeps_its_odd_bytes() {
+        let mount = parse(b"36 35 98:1 /a\\040b /mnt/\xff\\134x rw,noatime master:1 - ext3 /dev/root rw").unwrap();
+        let device = rustix::fs::makedev(98, 1);
+        assert_eq!(mount, Mount { id: 36, device, root: b"/a b".to_vec(), point: b"/mnt/\xff\\x".to_vec() });
+    }
+
+    #[test]
+    fn a_sibling_with_a_longer_name_is_not_below() {
+        assert_eq!(below(b"/mnt2/a", b"/mnt"), None);
+        assert_eq!(append(b"/home", below(b"/mnt/a", b"/mnt").unwrap()), b"/home/a");
+        assert_eq!(append(b"/", below(b"/mnt", b"/mnt").unwrap()), b"/");
+        assert_eq!(append(b"/home", below(b"/", b"/").unwrap()), b"/home");
+    }
+}

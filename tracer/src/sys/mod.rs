@@ -1,0 +1,14 @@
+//! Safe wrappers for the kernel interfaces that no library covers. All of the project's unsafe code is here.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod lease;
+pub(crate) mod process;
+pub(crate) mod ptrace;
+pub(crate) mod seccomp;
+pub(crate) mod signal;
+
+/// Turns the C library's -1 into the error that it stands for.
+fn checked<T: From<i8> + PartialEq>(result: T) -> std::io::Result<T> {
+    if result == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}

@@ -1,0 +1,150 @@
+//! The ptrace requests that the back end needs, with signals by number.
+
+use std::io;
+
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+
+use super::checked;
+use crate::table::Abi;
+
+const GET_SYSCALL_INFO: i64 = 0x420e;
+
+/// Attaches, and has the process stop once so that the tracer can choose how it runs on.
+pub fn seize(pid: i32) -> io::Result<()> {
+    // Without EXITKILL, a held call would run when the tracer dies.
+    let options = Options::PTRACE_O_EXITKILL
+        | Options::PTRACE_O_TRACESYSGOOD
+        | Options::PTRACE_O_TRACESECCOMP
+        | Options::PTRACE_O_TRACEFORK
+        | Options::PTRACE_O_TRACEVFORK
+        | Options::PTRACE_O_TRACECLONE
+        | Options::PTRACE_O_TRACEEXEC;
+    ptrace::seize(Pid::from_raw(pid), options)?;
+    Ok(ptrace::interrupt(Pid::from_raw(pid))?)
+}
+
+#[derive(Clone, Copy)]
+pub enum Resume {
+    Freely,
+    /// Until the next entry to or exit from a system call.
+    ToSyscall,
+    /// Stay stopped for job control, and report when continued.
+    Listen,
+}
+
+pub fn resume(thread: i32, how: Resume, signal: i32) -> io::Result<()> {
+    let request = match how {
+        Resume::Freely => libc::PTRACE_CONT,
+        Resume::ToSyscall => libc::PTRACE_SYSCALL,
+        Resume::Listen => libc::PTRACE_LISTEN,
+    };
+    // SAFETY: these requests take no pointer.
+    checked(unsafe { libc::ptrace(request, thread, 0_usize, signal as usize) }).map(drop)
+}
+
+pub enum SyscallStop {
+    Entry { arch: u32, number: u32, args: [u64; 6], by_filter: bool },
+    Exit { result: i64 },
+}
+
+/// The kernel's `ptrace_syscall_info`. On exit, `number` holds the result.
+#[repr(C)]
+#[derive(Default)]
+struct SyscallInfo {
+    kind: u8,
+    reserved: [u8; 3],
+    arch: u32,
+    instruction_pointer: u64,
+    stack_pointer: u64,
+    number: u64,
+    args: [u64; 6],
+}
+
+pub fn syscall_stop(thread: i32) -> io::Result<SyscallStop> {
+    const ENTRY: u8 = 1;
+    const EXIT: u8 = 2;
+    const SECCOMP: u8 = 3;
+    let mut info = SyscallInfo::default();
+    // SAFETY: the kernel writes at most the size given, and any bytes are a valid `SyscallInfo`.
+    checked(unsafe { libc::ptrace(GET_SYSCALL_INFO as _, thread, size_of::<SyscallInfo>(), &raw mut info) })?;
+    let SyscallInfo { kind, arch, number, args, .. } = info;
+    match kind {
+        ENTRY | SECCOMP => Ok(SyscallStop::Entry { arch, number: number as u32, args, by_filter: kind == SECCOMP }),
+        EXIT => Ok(SyscallStop::Exit { result: number as i64 }),
+        // Only a stopped thread that is killed, and whose id an exec takes over, is at another stop than reported.
+        _ => Err(io::Error::from_raw_os_error(libc::ESRCH)),
+    }
+}
+
+/// A stopped thread's registers. Each method writes a changed copy to the thread.
+pub struct Registers(libc::user_regs_struct);
+
+impl Registers {
+    pub fn of(thread: i32) -> io::Result<Registers> {
+        Ok(Registers(ptrace::getregs(Pid::from_raw(thread))?))
+    }
+}
+
+fn store(thread: i32, registers: libc::user_regs_struct) -> io::Result<()> {
+    Ok(ptrace::setregs(Pid::from_raw(thread), registers)?)
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Registers {
+    pub fn stack_pointer(&self) -> u64 {
+        self.0.rsp
+    }
+
+    pub fn skip_call(&self, thread: i32, result: i64) -> io::Result<()> {
+        store(thread, libc::user_regs_struct { orig_rax: u64::MAX, rax: result as u64, ..self.0 })
+    }
+
+    pub fn replace_call(&self, thread: i32, abi: Abi, number: u32, [a, b, c]: [u64; 3]) -> io::Result<()> {
+        let orig_rax = number.into();
+        store(
+            thread,
+            match abi {
+                Abi::I386 => libc::user_regs_struct { orig_rax, rbx: a, rcx: b, rdx: c, ..self.0 },
+                _ => libc::user_regs_struct { orig_rax, rdi: a, rsi: b, rdx: c, ..self.0 },
+            },
+        )
+    }
+
+    pub fn return_with(&self, thread: i32, result: i64) -> io::Result<()> {
+        store(thread, libc::user_regs_struct { rax: result as u64, ..self.0 })
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Registers {
+    pub fn stack_pointer(&self) -> u64 {
+        self.0.sp
+    }
+
+    pub fn skip_call(&self, thread: i32, result: i64) -> io::Result<()> {
+        set_call_number(thread, -1)?;
+        self.return_with(thread, result)
+    }
+
+    pub fn replace_call(&self, thread: i32, _: Abi, number: u32, args: [u64; 3]) -> io::Result<()> {
+        let mut registers = self.0;
+        registers.regs[..3].copy_from_slice(&args);
+        set_call_number(thread, number as i32)?;
+        store(thread, registers)
+    }
+
+    pub fn return_with(&self, thread: i32, result: i64) -> io::Result<()> {
+        let mut registers = self.0;
+        registers.regs[0] = result as u64;
+        store(thread, registers)
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn set_call_number(thread: i32, mut number: i32) -> io::Result<()> {
+    const NT_ARM_SYSTEM_CALL: usize = 0x404;
+    let mut vector = libc::iovec { iov_base: (&raw mut number).cast(), iov_len: size_of::<i32>() };
+    // SAFETY: `vector` describes one live `int`, which is what this register set holds.
+    checked(unsafe { libc::ptrace(libc::PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &raw mut vector) }).map(drop)
+}
