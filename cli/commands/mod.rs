@@ -1,10 +1,15 @@
 //! The command line: one module for each command.
 
+mod blame;
+mod changes;
+mod export;
 mod gc;
 mod log;
+mod output;
 mod run;
 mod runs;
 pub mod select;
+mod timeline;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -36,6 +41,14 @@ enum Command {
     Runs(runs::Args),
     /// Show the calls that a run made
     Log(log::Args),
+    /// Tell a run as a story: its destructive windows, in order
+    Timeline(timeline::Args),
+    /// Show a run's net effect, side effects and findings
+    Changes(changes::Args),
+    /// Show what touched a path, across runs
+    Blame(blame::Args),
+    /// Write a run as OTLP logs, a Perfetto trace or JUnit XML
+    Export(export::Args),
     /// Prune old runs and kept files from the store
     Gc(gc::Args),
 }
@@ -45,6 +58,10 @@ impl Command {
         match self {
             Self::Runs(args) => runs::run(args),
             Self::Log(args) => log::run(args),
+            Self::Timeline(args) => timeline::run(args),
+            Self::Changes(args) => changes::run(args),
+            Self::Blame(args) => blame::run(args),
+            Self::Export(args) => export::run(args),
             Self::Gc(args) => gc::run(args),
         }
     }

@@ -85,10 +85,10 @@ impl Names {
     }
 }
 
-/// Calls `tell` for each call on `path` or under it, in order. `runs` are oldest first. Returns warnings.
-pub fn blame(runs: &[Run], path: &Text, mut tell: impl FnMut(&Run, Touch) -> io::Result<()>) -> Result<Vec<String>> {
-    let only_path = || Names(BTreeMap::from([(path.as_bytes().to_vec(), ALWAYS)]));
-    let (mut names, mut later_names) = (only_path(), only_path());
+/// Calls `tell` for each call on one of `paths` or under it, in order. `runs` are oldest first. Returns warnings.
+pub fn blame(runs: &[Run], paths: &[Text], mut tell: impl FnMut(&Run, Touch) -> io::Result<()>) -> Result<Vec<String>> {
+    let given = || Names(paths.iter().map(|path| (path.as_bytes().to_vec(), ALWAYS)).collect());
+    let (mut names, mut later_names) = (given(), given());
     let (mut renames, mut without_effect, mut touching) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
     let (mut warnings, mut unreadable) = (Vec::new(), FxHashSet::default());
     for (index, run) in runs.iter().enumerate() {
@@ -127,7 +127,8 @@ pub fn blame(runs: &[Run], path: &Text, mut tell: impl FnMut(&Run, Touch) -> io:
         names.add(name, held);
     }
 
-    let may_touch = |index: &usize| !unreadable.contains(index) && (names.0.len() > 1 || touching.contains(index));
+    let may_touch =
+        |index: &usize| !unreadable.contains(index) && (names.0.len() > paths.len() || touching.contains(index));
     for (index, run) in runs.iter().enumerate().filter(|(index, _)| may_touch(index)) {
         try_replay(run, |event, lineage| match event {
             Event::Line(Entry::Call(call)) if names.is_touched_by(call, (index, call.seq)) => {

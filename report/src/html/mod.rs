@@ -15,8 +15,14 @@ use crate::words::escape_markup;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPT: [&str; 4] =
-    [include_str!("list.js"), include_str!("axis.js"), include_str!("detail.js"), include_str!("page.js")];
+/// Each after those that it imports. The page has them as one module, less their `import` lines.
+const MODULES: [&str; 5] = [
+    include_str!("run.js"),
+    include_str!("list.js"),
+    include_str!("axis.js"),
+    include_str!("views.js"),
+    include_str!("page.js"),
+];
 
 /// Returns the warnings from reading the journal.
 pub fn write_html(run: &Run, mut out: impl Write) -> Result<Vec<String>> {
@@ -29,7 +35,10 @@ pub fn write_html(run: &Run, mut out: impl Write) -> Result<Vec<String>> {
             "nonce" => out.write_all(nonce.as_bytes())?,
             "title" => out.write_all(escape_markup(&page.command).as_bytes())?,
             "style" => out.write_all(STYLE.as_bytes())?,
-            "script" => out.write_all(SCRIPT.concat().as_bytes())?,
+            "script" => {
+                let mut lines = MODULES.into_iter().flat_map(str::lines).filter(|line| !line.starts_with("import "));
+                lines.try_for_each(|line| writeln!(out, "{line}"))?;
+            }
             _ => serde_json::to_writer(WithoutTags(&mut out), &page).map_err(io::Error::from)?,
         }
     }

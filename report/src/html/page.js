@@ -1,0 +1,97 @@
+// Puts the page together: the tabs, the search, the keys and the theme.
+
+import { drawAxis } from "./axis.js";
+import { List } from "./list.js";
+import { byId, element, page } from "./run.js";
+import { storyView, views } from "./views.js";
+
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+/** Each view's rows in lower case, made at its first search. @type {Map<View, string[]>} */
+const searchable = new Map();
+let current = storyView;
+
+const highlight = drawAxis(byId("axis"), (index) => {
+  search.value = "";
+  showView(storyView, index);
+  byId("list").focus();
+});
+
+const list = new List(byId("list"), (index) => {
+  byId("detail").replaceChildren(...(index === undefined ? [element("p", "", "Nothing here.")] : current.detail(index)));
+  byId("detail").scrollTop = 0;
+  highlight(current === storyView ? index : undefined);
+});
+
+const tabs = views.map((view, place) => {
+  const tab = element("button", "", `${view.name} ${view.size.toLocaleString("en")}`);
+  tab.role = "tab";
+  tab.title = `Key: ${place + 1}`;
+  tab.addEventListener("click", () => showView(view));
+  return tab;
+});
+
+/**
+ * The items whose rows hold every word searched for.
+ * @param {View} view
+ */
+function matching(view) {
+  const all = Array.from({ length: view.size }, (_, index) => index);
+  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  if (!words.length) return all;
+  const texts =
+    searchable.get(view) ??
+    all.map((index) => {
+      const { tag, text, aside } = view.row(index);
+      return [tag, text, aside].join(" ").toLowerCase();
+    });
+  searchable.set(view, texts);
+  return all.filter((index) => words.every((word) => texts[index].includes(word)));
+}
+
+/**
+ * @param {View} view
+ * @param {number} [index] the item to select
+ */
+function showView(view, index) {
+  current = view;
+  for (const [place, tab] of tabs.entries()) tab.ariaSelected = String(views[place] === view);
+  const shown = matching(view);
+  list.show(view, shown, index);
+  const [some, all] = [shown.length, view.size].map((number) => number.toLocaleString("en"));
+  byId("count").textContent = `${some} of ${all}  ·  ↑ ↓ move, 1 to ${views.length} change the list, / searches`;
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const view = views[Number(event.key) - 1];
+  if (event.target === search) {
+    if (event.key !== "Enter" && event.key !== "ArrowDown") return;
+    byId("list").focus();
+  } else if (event.key === "/") {
+    search.focus();
+    search.select();
+  } else if (view) {
+    showView(view);
+    byId("list").focus();
+  } else {
+    return;
+  }
+  event.preventDefault();
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const now = dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  dataset.theme = now === "dark" ? "light" : "dark";
+}
+
+byId("command").textContent = byId("command").title = page.command;
+byId("setting").textContent = `Run ${page.run}, ${page.setting}`;
+byId("left-out").textContent = [...page.leftOut.map((part) => `Not shown: ${part}.`), ...page.warnings].join(" ");
+byId("tabs").append(...tabs);
+byId("theme").addEventListener("click", switchTheme);
+search.addEventListener("input", () => showView(current));
+document.addEventListener("keydown", onKey);
+showView(storyView);
+byId("list").focus({ preventScroll: true });

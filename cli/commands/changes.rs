@@ -1,0 +1,51 @@
+//! `changes`: a run's net effect, side effects and findings.
+
+use std::process::ExitCode;
+
+use policy::PathPatterns;
+use record::Run;
+use report::{Changes, ChangesOptions};
+
+use super::output::{as_json, write_to};
+use super::select::{select_run, settings, store};
+use crate::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or the start of one [default: the latest run]
+    run: Option<String>,
+    /// What the run was meant to change, read as in .gitignore; any other change is a side effect, and exits 1
+    #[arg(long, value_name = "PATTERN")]
+    expect: Vec<String>,
+    /// Show how each text file changed
+    #[arg(long)]
+    diff: bool,
+    /// Also list temp files, caches, regenerable folders, agents' state and git's own files
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let run = select_run(&store()?, args.run.as_deref())?;
+    if run.is_live() {
+        say("this run is still going, so these are its changes so far");
+    }
+    let options = ChangesOptions { expect: expected(&args.expect, &run)?, diff: args.diff, all: args.all };
+    let changes = Changes::read(&run, options)?;
+    changes.warnings().iter().for_each(say);
+    let side_effects =
+        write_to(None, |out| if args.json { changes.write_json(&mut as_json(out)) } else { changes.write_text(out) })?;
+    Ok(ExitCode::from(u8::from(side_effects > 0 && !args.expect.is_empty())))
+}
+
+/// `--expect` patterns, which start from the run's project.
+pub fn expected(patterns: &[String], run: &Run) -> anyhow::Result<Option<PathPatterns>> {
+    let start = run.start();
+    let base = start.project.as_ref().unwrap_or(&start.cwd);
+    let mut expected = PathPatterns::new(patterns, base.as_path(), start.home.as_path())?;
+    expected.follow_links(&settings::real_path);
+    Ok((!expected.is_empty()).then_some(expected))
+}

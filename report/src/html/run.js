@@ -1,0 +1,63 @@
+// The run's data, and how its parts are put into words.
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * Strings become text nodes: nothing from the run is ever parsed as markup.
+ * @param {string} tag
+ * @param {string} className
+ * @param {...(Node | string)} children
+ */
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** @type {Page} */
+export const page = JSON.parse(byId("data").textContent);
+
+const programs = new Map(page.processes.map((program) => [program[0], program]));
+
+/**
+ * @param {number} id
+ * @returns {Program}
+ */
+export function program(id) {
+  return programs.get(id) ?? [id, null, id, 0, "unknown", false];
+}
+
+/**
+ * A time into the run: `40 ms`, `2.5 s`, `3:20`, `1:05:00`.
+ * @param {number} millis
+ */
+export function elapsed(millis) {
+  if (millis < 1000) return `${Math.round(millis)} ms`;
+  if (millis < 60_000) return `${Number((millis / 1000).toFixed(2))} s`;
+  const seconds = Math.round(millis / 1000);
+  const parts = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60, seconds % 60];
+  const padded = parts.slice(seconds < 3600 ? 1 : 0).map((part) => String(part).padStart(2, "0"));
+  return padded.join(":").replace(/^0/, "");
+}
+
+const TONES = new Map(
+  Object.entries({
+    harm: ["window", "deleted", "emptied", "delete"],
+    refusal: ["refused", "would refuse"],
+    finding: ["finding", "mode", "chmod", "chown"],
+    gain: ["created", "create"],
+    change: ["modified", "renamed", "write", "rename", "link"],
+  }).flatMap(([tone, words]) => words.map((word) => [word, tone])),
+);
+
+/**
+ * The CSS class that colours a kind of story item, change or op.
+ * @param {string} word
+ */
+export function tone(word) {
+  return TONES.get(word) ?? "plain";
+}
