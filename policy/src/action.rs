@@ -97,6 +97,24 @@ pub enum Place {
     Elsewhere,
 }
 
+impl Place {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Guard => "guard",
+            Self::Secret => "secret",
+            Self::StartUp => "start-up",
+            Self::Git => "git",
+            Self::Project => "project",
+            Self::Regenerable => "regenerable",
+            Self::Temp => "temp",
+            Self::Cache => "cache",
+            Self::Device => "device",
+            Self::AgentState => "agent-state",
+            Self::Elsewhere => "elsewhere",
+        }
+    }
+}
+
 /// What stands at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -1,12 +1,35 @@
 //! What agent-trace decides about a call. Pure: no I/O, no clock.
+//!
+//! [`Policy::new`] takes what a [`Host`] says of the machine, once. [`Policy::decide`] then judges each [`Action`] with
+//! the help of [`Facts`], and names the [`Need`] if one of those is not known yet.
 #![forbid(unsafe_code)]
 
 mod action;
+mod advice;
+mod commands;
+mod config;
+mod decide;
+mod defaults;
+mod facts;
+mod mask;
 mod paths;
 mod pattern;
+mod places;
+mod rule;
+mod touch;
 mod wording;
 
 pub use action::*;
+pub use advice::{RuleText, command_pattern};
+pub use commands::{Arguments, GitCall, Risk, launched, pending_migrations_command};
+pub use config::{
+    Author, Config, ConfigError, FolderThresholds, MAX_POLICY_BYTES, Profile, StoreSettings, Thresholds, schema,
+};
+pub use decide::Policy;
+pub use facts::{Facts, Host, Need, Resolved};
+pub use mask::mask_tokens;
 pub use pattern::{CommandPattern, PathPatterns, PatternError, escape_pattern};
+pub use places::{Layout, xdg_home};
+pub use rule::{Anchors, Rule, parse_ops};
 use wording::shown;
 pub use wording::steers_display;

@@ -20,3 +20,15 @@ pub(crate) fn beneath<'a>(path: &'a Path, root: &Path) -> Option<&'a [u8]> {
         _ => None,
     }
 }
+
+pub(crate) fn last_name(path: &Path) -> &[u8] {
+    base_name(bytes(path))
+}
+
+pub(crate) fn base_name(path: &[u8]) -> &[u8] {
+    names(path).next_back().unwrap_or_default()
+}
+
+pub(crate) fn is_one_of(name: &[u8], list: &[&str]) -> bool {
+    list.iter().any(|known| known.as_bytes() == name)
+}

@@ -1,0 +1,211 @@
+//! Reading a policy file.
+
+mod error;
+mod format;
+mod thresholds;
+mod units;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Spanned;
+
+pub use error::ConfigError;
+use error::Mistake;
+pub use format::schema;
+pub use thresholds::{FolderThresholds, Thresholds};
+use units::Amount;
+
+use crate::rule::is_on_files;
+use crate::{Anchors, CommandPattern, Op, PathPatterns, Rule, Verdict, parse_ops, shown};
+
+/// A policy file may be no larger than this.
+pub const MAX_POLICY_BYTES: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    #[default]
+    Default,
+    Careful,
+}
+
+impl Profile {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::Careful => "careful",
+        }
+    }
+}
+
+/// Whose file it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Author {
+    #[default]
+    User,
+    /// It came with the clone, so it may loosen only inside the project.
+    Project,
+}
+
+/// What `[store]` sets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreSettings {
+    pub max_bytes: Option<u64>,
+    pub max_age_days: Option<u32>,
+    pub min_free_bytes: Option<u64>,
+}
+
+/// One source of policy: a file, or the flags.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub profile: Option<Profile>,
+    pub rules: Vec<Rule>,
+    pub store: StoreSettings,
+    thresholds: thresholds::Overrides,
+    author: Author,
+}
+
+struct Reader<'a> {
+    name: &'a str,
+    author: Author,
+    anchors: Anchors<'a>,
+}
+
+type List = Spanned<Vec<Spanned<String>>>;
+
+impl Config {
+    pub fn from_flags(profile: Option<Profile>, rules: Vec<Rule>) -> Self {
+        Self { profile, rules, ..Self::default() }
+    }
+
+    /// `name` stands for the file in messages and in the labels of its rules.
+    pub fn parse(name: &str, content: &[u8], author: Author, anchors: Anchors) -> Result<Self, ConfigError> {
+        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+        let text = std::str::from_utf8(content).map_err(|error| {
+            let mistake = Mistake::new(error.valid_up_to(), "this is not UTF-8; save the file as UTF-8");
+            ConfigError::new(name, &String::from_utf8_lossy(content), mistake)
+        })?;
+        Reader { name, author, anchors }.read(text).map_err(|mistake| ConfigError::new(name, text, mistake))
+    }
+}
+
+impl Reader<'_> {
+    fn read(&self, text: &str) -> Result<Config, Mistake> {
+        let file: format::File = toml::from_str(text).map_err(|error| Mistake::from_toml(&error, text))?;
+        let newlines: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_of = |rule: &Spanned<_>| newlines.partition_point(|&newline| newline < rule.span().start) + 1;
+        let rules = file.rule.iter().map(|rule| self.rule(rule, line_of(rule))).collect::<Result<_, _>>()?;
+        let written = file.thresholds.unwrap_or_default();
+        let thresholds = thresholds::Overrides {
+            files: written.files,
+            bytes: amount(&written.bytes, Amount::bytes)?,
+            burst_seconds: amount(&written.burst, Amount::seconds)?,
+            folder_entries: written.folder_entries,
+            folder_bytes: amount(&written.folder_bytes, Amount::bytes)?,
+            folder_age_seconds: amount(&written.folder_age, Amount::seconds)?,
+        };
+        let store = file.store.map(|store| self.store(&store)).transpose()?.unwrap_or_default();
+        Ok(Config { profile: file.profile, rules, store, thresholds, author: self.author })
+    }
+
+    fn store(&self, store: &Spanned<format::Store>) -> Result<StoreSettings, Mistake> {
+        if self.author == Author::Project {
+            let problem = "a project's policy cannot set `[store]`, which all projects share; move it to your own policy";
+            return Err(Mistake::new(store.span().start, problem));
+        }
+        let days = |amount: &Amount| match amount.seconds()? {
+            seconds if seconds % units::DAY == 0 => Ok(u32::try_from(seconds / units::DAY).unwrap_or(u32::MAX)),
+            _ => Err("runs are kept for whole days; write, say, \"1d\"".to_owned()),
+        };
+        let store = store.get_ref();
+        Ok(StoreSettings {
+            max_bytes: amount(&store.max_size, Amount::bytes)?,
+            max_age_days: amount(&store.max_age, days)?,
+            min_free_bytes: amount(&store.min_free, Amount::bytes)?,
+        })
+    }
+
+    fn rule(&self, written: &Spanned<format::Rule>, line: usize) -> Result<Rule, Mistake> {
+        let (start, written) = (written.span().start, written.get_ref());
+        let ops = each(Some(&written.ops), "ops", parse_ops)?.concat();
+        let mut patterns = each(written.paths.as_ref(), "paths", |pattern| Ok(pattern.to_owned()))?;
+        if patterns.is_empty() && ops == [Op::Listen] {
+            patterns.push("*".into());
+        }
+        if patterns.iter().all(|pattern| pattern.starts_with('!')) {
+            let mend = if ops.contains(&Op::Exec) {
+                "for `exec`, `paths` holds the command lines, as in `paths = [\"terraform destroy*\"]`"
+            } else {
+                "name what it covers, as in `paths = [\"**\"]` for the whole project"
+            };
+            return Err(Mistake::new(start, format!("this rule matches nothing; {mend}")));
+        }
+
+        let label = format!("{}:{line}", self.name);
+        let mut rule = Rule::new(written.verdict, ops, &patterns, self.anchors, label).map_err(|error| {
+            let mut spans = written.paths.iter().flat_map(Spanned::get_ref);
+            let at = spans.find(|pattern| *pattern.get_ref() == error.pattern).map_or(start, |found| found.span().start);
+            Mistake::new(at, error.to_string())
+        })?;
+        let command = |pattern: &str| CommandPattern::new(pattern).map_err(|error| error.to_string());
+        rule.commands = each(written.commands.as_ref(), "commands", command)?;
+        rule.programs = each(written.programs.as_ref(), "programs", |program| self.program(program))?;
+        rule.reason = written.reason.as_deref().map(shown);
+        rule.confined = self.author == Author::Project && rule.verdict == Verdict::Allow;
+        if rule.confined {
+            self.check_stays_inside(written, &rule)?;
+        }
+        Ok(rule)
+    }
+
+    fn program(&self, program: &str) -> Result<String, String> {
+        let path = match program.strip_prefix("~/") {
+            Some(rest) => self.anchors.home.join(rest),
+            None if program.contains('/') => self.anchors.base.join(program),
+            None if program.is_empty() || program.contains([' ', '*']) => {
+                return Err(format!("`{}` is not a program's name; did you mean `commands`?", shown(program)));
+            }
+            None => program.into(),
+        };
+        path.into_os_string().into_string().map_err(|_| "this program's path is not UTF-8; name it by PATH".into())
+    }
+
+    /// Catches what plainly leaves the project. A way out through a symlink is stopped when the rule is matched.
+    fn check_stays_inside(&self, written: &format::Rule, rule: &Rule) -> Result<(), Mistake> {
+        const MEND: &str = "move the rule to your own policy, or pass it as `--allow`";
+        if let Some(op) = rule.ops.iter().find(|op| !is_on_files(**op)) {
+            let problem = format!("a project's policy cannot allow `{op}`, which reaches outside the project; {MEND}");
+            return Err(Mistake::new(written.ops.span().start, problem));
+        }
+        let Anchors { base, home } = self.anchors;
+        let stays_inside = |pattern: &str| {
+            let patterns = PathPatterns::new(&[pattern.to_owned()], base, home).map_err(|error| error.to_string())?;
+            if patterns.roots().all(|root| root.starts_with(base)) {
+                return Ok(());
+            }
+            let as_in_gitignore = pattern.starts_with('/').then(|| format!(" (in it, write `.{}`)", shown(pattern)));
+            Err(format!(
+                "a project's policy cannot allow `{}`, which is outside the project{}; {MEND}",
+                shown(pattern),
+                as_in_gitignore.unwrap_or_default()
+            ))
+        };
+        each(written.paths.as_ref(), "paths", stays_inside).map(drop)
+    }
+}
+
+/// Reads each item of a list. An empty one is a mistake: it could mean all, or none.
+fn each<T>(list: Option<&List>, key: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, Mistake> {
+    let Some(list) = list else { return Ok(Vec::new()) };
+    if list.get_ref().is_empty() {
+        return Err(Mistake::new(list.span().start, format!("`{key}` is empty; name at least one")));
+    }
+    list.get_ref().iter().map(|item| read(item.get_ref()).map_err(|why| Mistake::new(item.span().start, why))).collect()
+}
+
+fn amount<T>(
+    written: &Option<Spanned<Amount>>,
+    read: impl Fn(&Amount) -> Result<T, String>,
+) -> Result<Option<T>, Mistake> {
+    written.as_ref().map(|it| read(it.get_ref()).map_err(|why| Mistake::new(it.span().start, why))).transpose()
+}

@@ -1,0 +1,247 @@
+//! Entering the places of this machine and this run in the tree.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Below, Holds, Node, Places, Secret, Zone, is_template, secrets, table};
+use crate::Host;
+use crate::paths::{beneath, bytes, last_name, names};
+
+/// The places that differ from run to run. All are absolute.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub home: PathBuf,
+    /// The project's top level first, then its other worktrees; free of symlinks. Empty if there is no project.
+    pub project_roots: Vec<PathBuf>,
+    /// The project's git directory and its common directory.
+    pub git_folders: Vec<PathBuf>,
+    pub store: PathBuf,
+    /// The executable and the user's policy files, whether or not they exist.
+    pub guard_files: Vec<PathBuf>,
+    pub project_policy: Option<PathBuf>,
+}
+
+/// The folder that an XDG variable names. As the standard says, a relative value is ignored.
+pub fn xdg_home(variable: &str, value: Option<OsString>, home: &Path) -> PathBuf {
+    let default = table::XDG_DEFAULTS.iter().find(|(name, _)| *name == variable).map_or("", |(_, default)| default);
+    value.map(PathBuf::from).filter(|path| path.is_absolute()).unwrap_or_else(|| home.join(default))
+}
+
+struct Builder<'a> {
+    places: Places,
+    host: &'a dyn Host,
+    home: &'a Path,
+}
+
+impl Places {
+    pub(crate) fn new(layout: &Layout, host: &dyn Host) -> Self {
+        let mut builder = Builder { places: Self::default(), host, home: &layout.home };
+        builder.add_tables();
+        builder.add_ssh();
+        builder.add_layout(layout);
+        builder.places
+    }
+}
+
+impl Builder<'_> {
+    fn add_tables(&mut self) {
+        for (zone, entries) in table::ZONES {
+            for path in self.expand(entries) {
+                self.add_table_entry(&path, *zone);
+            }
+        }
+        for path in self.expand(table::AGENT_ROOTS) {
+            self.add_table_entry(&path, Zone::AgentState);
+            self.protect(&path, Holds::AgentState, 0);
+        }
+        for path in self.expand(table::START_UP) {
+            self.add_start_up(&path, Zone::StartUp);
+        }
+        for (owners, entries) in table::CREDENTIALS {
+            for path in self.expand(entries) {
+                self.add_secret(&path, Secret::Credentials(owners));
+                self.note_secret_files(&path, 2);
+            }
+        }
+    }
+
+    fn add_ssh(&mut self) {
+        let folder = self.home.join(".ssh");
+        self.add_start_up(&folder, Zone::Ssh);
+        let real_folder = self.host.resolve(&folder).path;
+        for entry in self.host.list(&real_folder) {
+            let is_key = secrets::is_key_in_ssh_folder(last_name(&entry));
+            if is_key {
+                self.note_secret_files(&entry, 1);
+            }
+            if self.host.resolve(&entry).path.starts_with(&real_folder) {
+                continue;
+            }
+            if is_key {
+                self.add_secret(&entry, Secret::SshKey);
+            } else {
+                self.add_start_up(&entry, Zone::Ssh);
+            }
+        }
+    }
+
+    fn add_layout(&mut self, layout: &Layout) {
+        self.mark(&layout.home, Zone::Elsewhere);
+        self.protect(&layout.home, Holds::Protected, 0);
+        for root in &layout.project_roots {
+            self.mark(root, Zone::Project);
+            self.protect(root, Holds::Project, 0);
+        }
+        for file in layout.project_roots.iter().take(1).flat_map(|root| table::USUAL_ENV_FILES.map(|name| root.join(name))) {
+            let target = self.host.resolve(&file).path;
+            // A `.env` that leads to a folder is a Python environment.
+            if target != file && !is_template(&target) && self.host.list(&target).is_empty() {
+                self.add_secret(&target, Secret::EnvFile);
+                self.note_secret_files(&target, 0);
+            }
+        }
+        for folder in &layout.git_folders {
+            self.mark(folder, Zone::GitFolder);
+        }
+        self.add_guard(&layout.store, Zone::Store);
+        for file in &layout.guard_files {
+            self.add_guard(file, Zone::GuardFile);
+        }
+        if let Some(file) = &layout.project_policy {
+            self.add_guard(file, Zone::ProjectPolicy);
+        }
+    }
+
+    /// The paths that the entries of a table stand for.
+    fn expand(&self, entries: &str) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for entry in entries.split_whitespace() {
+            let (start, rest) = entry.split_once('/').unwrap_or((entry, ""));
+            let bases = match start.strip_prefix('$') {
+                Some(variable) => self.folders_named_by(variable),
+                None if start == "~" => vec![self.home.to_owned()],
+                None => vec![PathBuf::from("/")],
+            };
+            paths.extend(bases.into_iter().map(|base| if rest.is_empty() { base } else { base.join(rest) }));
+        }
+        paths
+    }
+
+    fn folders_named_by(&self, variable: &str) -> Vec<PathBuf> {
+        let value = self.host.var(variable).unwrap_or_default();
+        let is_list = table::LISTS.contains(&variable);
+        let values = value.as_bytes().split(|&byte| is_list && byte == b':');
+        let mut folders: Vec<PathBuf> = values.map(|value| std::ffi::OsStr::from_bytes(value).into()).collect();
+        folders.retain(|folder| folder.is_absolute());
+        let default = table::XDG_DEFAULTS.iter().chain(&table::TOOL_DEFAULTS).find(|(name, _)| *name == variable);
+        folders.extend(default.map(|(_, default)| self.home.join(default)));
+        folders.dedup();
+        folders
+    }
+
+    fn add_table_entry(&mut self, path: &Path, zone: Zone) {
+        if let Some((parent, start)) = path.parent().zip(last_name(path).strip_suffix(b"*")) {
+            let parent = self.host.resolve(parent).path;
+            self.node(&parent).prefixes.push((start.to_vec(), zone));
+            return self.mark(&parent.join(std::ffi::OsStr::from_bytes(start)), zone);
+        }
+        // `TMPDIR=/` must not make scratch of the whole machine.
+        if self.host.resolve(path).path.parent().is_some() {
+            self.mark(path, zone);
+        }
+    }
+
+    fn add_start_up(&mut self, path: &Path, zone: Zone) {
+        self.mark(path, zone);
+        self.protect(path, Holds::Protected, 1);
+        self.mark_ancestors(path, 1, |below| below.leads_to_start_up = true);
+    }
+
+    fn add_guard(&mut self, path: &Path, zone: Zone) {
+        self.mark(path, zone);
+        self.protect(path, Holds::Protected, 1);
+        let exists = self.host.resolve(path).exists || zone == Zone::Store;
+        self.mark_ancestors(path, 1, |below| {
+            below.leads_to_guard = true;
+            below.holds_guard |= exists;
+        });
+    }
+
+    fn add_secret(&mut self, path: &Path, secret: Secret) {
+        for name in self.real_names(path) {
+            self.places.secret_names.insert(last_name(&name).to_vec());
+            self.node(&name).secret.get_or_insert(secret);
+        }
+        self.protect(path, Holds::Protected, 0);
+    }
+
+    fn note_secret_files(&mut self, path: &Path, depth: u8) {
+        let real = self.host.resolve(path);
+        if !real.exists || is_device_path(&real.path) {
+            return;
+        }
+        if let Some(deeper) = depth.checked_sub(1) {
+            for entry in self.host.list(&real.path).iter().filter(|entry| !last_name(entry).ends_with(b".pub")) {
+                self.note_secret_files(entry, deeper);
+            }
+        }
+        self.places.secret_names.insert(last_name(&real.path).to_vec());
+        self.places.secret_files.push(real.path);
+    }
+
+    fn mark(&mut self, path: &Path, zone: Zone) {
+        for name in self.real_names(path) {
+            let node = self.node(&name);
+            node.zone = node.zone.max(Some(zone));
+        }
+    }
+
+    /// Notes that the folders above `path` hold it, if it exists. `skip` is 0 to count `path` itself.
+    fn protect(&mut self, path: &Path, holds: Holds, skip: usize) {
+        if self.host.resolve(path).exists {
+            self.mark_ancestors(path, skip, |below| below.holds = below.holds.max(Some(holds)));
+        }
+    }
+
+    /// Marks the folders above each real name of `path`, and the symlinks on the way there.
+    fn mark_ancestors(&mut self, path: &Path, skip: usize, mark: impl Fn(&mut Below)) {
+        let links = path.ancestors().skip(1).filter(|folder| self.host.resolve(folder).path != *folder);
+        let links: Vec<_> = links.map(|link| (self.own_name(link), 0)).collect();
+        for (name, skip) in self.real_names(path).into_iter().map(|name| (name, skip)).chain(links) {
+            let mut node = &mut self.places.root;
+            for part in names(bytes(&name)) {
+                mark(&mut node.below);
+                node = node.children.entry(part.to_vec()).or_default();
+            }
+            if skip == 0 {
+                mark(&mut node.below);
+            }
+        }
+    }
+
+    /// `path` with its last symlink not followed.
+    fn own_name(&self, path: &Path) -> PathBuf {
+        match path.parent().zip(path.file_name()) {
+            Some((parent, name)) => self.host.resolve(parent).path.join(name),
+            None => self.host.resolve(path).path,
+        }
+    }
+
+    /// What calls can name when they aim at `path`: the entry itself and, for a symlink, its target.
+    fn real_names(&self, path: &Path) -> Vec<PathBuf> {
+        let mut real = vec![self.own_name(path), self.host.resolve(path).path];
+        real.dedup();
+        real.retain(|name| !is_device_path(name));
+        real
+    }
+
+    fn node(&mut self, path: &Path) -> &mut Node {
+        names(bytes(path)).fold(&mut self.places.root, |node, name| node.children.entry(name.to_vec()).or_default())
+    }
+}
+
+/// A file is often switched off by pointing it at `/dev/null`.
+fn is_device_path(path: &Path) -> bool {
+    beneath(path, Path::new("/dev/null")).is_some()
+}

@@ -1,0 +1,193 @@
+//! Which place a path lies in.
+//!
+//! Every fixed place is entered, at launch and under its real name, in a tree of path components. One descent finds the
+//! innermost. What depends on names further down (`.git`, `node_modules`, `.env`) is then read off the rest of the path.
+
+mod build;
+mod secrets;
+mod table;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub use build::{Layout, xdg_home};
+pub(crate) use secrets::Secret;
+
+use crate::paths::{beneath, bytes, is_one_of, last_name, names};
+use crate::{Facts, Kind, Need, Place};
+
+/// The programs to which a secret or a folder belongs.
+pub(crate) type Owners = &'static [&'static str];
+
+/// Where two are given for the very same path, the later one wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Zone {
+    Temp,
+    Cache,
+    /// Histories and update stamps, which tools rewrite as they run.
+    ToolState,
+    AgentState,
+    Elsewhere,
+    /// The settings folder of a program that has credentials.
+    ToolHome(Owners),
+    Project,
+    GitFolder,
+    StartUp,
+    Ssh,
+    ProjectPolicy,
+    GuardFile,
+    Store,
+}
+
+/// What would go with a folder, least grave first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Holds {
+    AgentState,
+    Project,
+    Protected,
+}
+
+/// What lies below a path.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Below {
+    pub holds: Option<Holds>,
+    pub holds_guard: bool,
+    /// These two are set whether or not the file exists: a folder that is moved here could bring it.
+    pub leads_to_guard: bool,
+    pub leads_to_start_up: bool,
+}
+
+#[derive(Debug, Default)]
+struct Node {
+    children: BTreeMap<Vec<u8>, Node>,
+    /// Zones of the children whose names start so.
+    prefixes: Vec<(Vec<u8>, Zone)>,
+    zone: Option<Zone>,
+    secret: Option<Secret>,
+    below: Below,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Places {
+    root: Node,
+    /// Last names of credentials and keys.
+    secret_names: BTreeSet<Vec<u8>>,
+    pub secret_files: Vec<PathBuf>,
+}
+
+/// A path, located among the fixed places.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Site<'a> {
+    pub path: &'a Path,
+    pub zone: Zone,
+    /// The part of the path below the zone's root.
+    pub rest: &'a [u8],
+    pub below: Below,
+    marked_secret: Option<Secret>,
+}
+
+impl Places {
+    pub(crate) fn find<'a>(&self, path: &'a Path) -> Site<'a> {
+        let mut rest = bytes(path).strip_prefix(b"/").unwrap_or_default();
+        let zone = self.root.zone.unwrap_or(Zone::Elsewhere);
+        let mut site = Site { path, zone, rest, below: Below::default(), marked_secret: None };
+        let mut node = &self.root;
+        while !rest.is_empty() {
+            let mut halves = rest.splitn(2, |&byte| byte == b'/');
+            let name = halves.next().unwrap_or_default();
+            rest = halves.next().unwrap_or_default();
+            let child = node.children.get(name);
+            let by_prefix = || node.prefixes.iter().find(|(start, _)| name.starts_with(start)).map(|(_, zone)| *zone);
+            if let Some(zone) = child.and_then(|child| child.zone).or_else(by_prefix) {
+                (site.zone, site.rest) = (zone, rest);
+            }
+            let Some(child) = child.filter(|_| site.zone != Zone::Store) else { return site };
+            site.marked_secret = child.secret.or(site.marked_secret);
+            node = child;
+        }
+        site.below = node.below;
+        site
+    }
+
+    pub(crate) fn may_be_secret(&self, name: &[u8]) -> bool {
+        Secret::by_name(name).is_some() || self.secret_names.contains(name)
+    }
+}
+
+impl Site<'_> {
+    pub(crate) fn is_in_project(&self) -> bool {
+        matches!(self.zone, Zone::Project | Zone::GitFolder | Zone::ProjectPolicy)
+    }
+
+    /// The place, leaving secrets aside.
+    pub(crate) fn place(&self, kind: Kind, facts: &dyn Facts) -> Result<Place, Need> {
+        Ok(match self.zone {
+            Zone::Store | Zone::GuardFile | Zone::ProjectPolicy => Place::Guard,
+            Zone::StartUp | Zone::Ssh => Place::StartUp,
+            Zone::Temp => Place::Temp,
+            Zone::Cache | Zone::ToolState => Place::Cache,
+            Zone::AgentState => Place::AgentState,
+            Zone::GitFolder => place_in_git_folder(names(self.rest).next()),
+            Zone::Project => self.place_in_project(kind, facts)?,
+            Zone::Elsewhere | Zone::ToolHome(_) => {
+                match names(self.rest).find(|name| matches!(*name, b".git" | b"__pycache__")) {
+                    Some(b".git") => Place::Git,
+                    Some(_) => Place::Cache,
+                    None => Place::Elsewhere,
+                }
+            }
+        })
+    }
+
+    fn place_in_project(&self, kind: Kind, facts: &dyn Facts) -> Result<Place, Need> {
+        let whole = bytes(self.path);
+        let mut end = whole.len() - self.rest.len();
+        let mut parts = self.rest.split(|&byte| byte == b'/');
+        while let Some(name) = parts.next() {
+            end += name.len();
+            if name == b".git" {
+                return Ok(place_in_git_folder(parts.next()));
+            }
+            let always = is_one_of(name, table::ALWAYS_REGENERABLE);
+            let candidate = always || is_one_of(name, table::REGENERABLE_IF_IGNORED) || name.ends_with(b".egg-info");
+            if candidate && (end < whole.len() || kind == Kind::Folder) {
+                let folder = Path::new(OsStr::from_bytes(&whole[..end]));
+                if !facts.holds_tracked_file(folder)? && (always || facts.is_ignored(folder)?) {
+                    return Ok(Place::Regenerable);
+                }
+            }
+            end += 1;
+        }
+        Ok(Place::Project)
+    }
+
+    /// What kind of secret this is, going by its path alone.
+    pub(crate) fn secret(&self, kind: Kind) -> Option<Secret> {
+        if !matches!(kind, Kind::File | Kind::Symlink | Kind::Fifo) {
+            return None;
+        }
+        let by_name = || Secret::by_name(last_name(self.path)).filter(|_| !self.is_shipped());
+        let by_folder = || (self.zone == Zone::Ssh && secrets::is_key_in_ssh_folder(self.rest)).then_some(Secret::SshKey);
+        self.marked_secret.or_else(by_name).or_else(by_folder)
+    }
+
+    /// Whether the file came with a package, or is an agent's own credentials.
+    fn is_shipped(&self) -> bool {
+        match self.zone {
+            Zone::Cache => true,
+            Zone::AgentState => !self.rest.contains(&b'/'),
+            Zone::Elsewhere if ["/usr/lib", "/usr/share"].iter().any(|usr| beneath(self.path, usr.as_ref()).is_some()) => true,
+            _ => names(self.rest).any(|name| is_one_of(name, table::DEPENDENCY_FOLDERS)),
+        }
+    }
+}
+
+fn place_in_git_folder(first_name: Option<&[u8]>) -> Place {
+    if first_name == Some(b"opencode") { Place::AgentState } else { Place::Git }
+}
+
+pub(crate) fn is_template(path: &Path) -> bool {
+    secrets::is_template(last_name(path))
+}
