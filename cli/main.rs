@@ -1,7 +1,9 @@
 //! agent-trace: a supervisor for coding agents.
 
 mod commands;
+mod git;
 mod session;
+mod settings;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

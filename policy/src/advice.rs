@@ -100,7 +100,8 @@ impl Policy {
 pub fn command_pattern(argv: &[OsString]) -> String {
     const LONGEST: usize = 300;
     let masked = mask_tokens(argv);
-    let words = masked.iter().enumerate().map(|(at, word)| if at == 0 { base_name(word.as_bytes()) } else { word.as_bytes() });
+    let words =
+        masked.iter().enumerate().map(|(at, word)| if at == 0 { base_name(word.as_bytes()) } else { word.as_bytes() });
     let line = words.collect::<Vec<_>>().join(&b' ');
     let pattern = match line.split_at_checked(LONGEST) {
         Some((start, [_, ..])) => escape_pattern(start) + "*",

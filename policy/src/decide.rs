@@ -152,7 +152,12 @@ impl Policy {
         self.tiers.iter().take(1).flatten().any(|rule| rule.label == label)
     }
 
-    pub(crate) fn case<'a>(&self, touch: Touch<'a>, actor: &'a dyn Actor, facts: &'a dyn Facts) -> Result<Case<'a>, Need> {
+    pub(crate) fn case<'a>(
+        &self,
+        touch: Touch<'a>,
+        actor: &'a dyn Actor,
+        facts: &'a dyn Facts,
+    ) -> Result<Case<'a>, Need> {
         Case::new(touch, self.places.find(touch.path), actor, facts)
     }
 
@@ -187,7 +192,12 @@ impl Policy {
     }
 
     /// The strictest match in the highest tier that has one, and that tier's index.
-    fn find_rule(&self, actor: &dyn Actor, facts: &dyn Facts, covers: impl Fn(&Rule) -> bool) -> Option<(usize, &Rule)> {
+    fn find_rule(
+        &self,
+        actor: &dyn Actor,
+        facts: &dyn Facts,
+        covers: impl Fn(&Rule) -> bool,
+    ) -> Option<(usize, &Rule)> {
         self.tiers.iter().enumerate().find_map(|(index, tier)| {
             let matching = tier.iter().rev().filter(|rule| covers(rule) && rule.is_for(actor, facts));
             matching.max_by_key(|rule| rule.verdict).map(|rule| (index, rule))
@@ -238,8 +248,8 @@ fn covers(rule: &Rule, case: &Case) -> bool {
     }
     let matches = |path| rule.paths.matches(path, touch.is_folder());
     let is_free_link = touch.op == Op::Link && (case.is_scratch() || case.is_by_git() == Ok(true));
-    let names_op = rule.ops.contains(&touch.op)
-        || touch.amounts_to().is_some_and(|op| rule.ops.contains(&op)) && !is_free_link;
+    let names_op =
+        rule.ops.contains(&touch.op) || touch.amounts_to().is_some_and(|op| rule.ops.contains(&op)) && !is_free_link;
     if names_op && matches(touch.path) {
         return true;
     }

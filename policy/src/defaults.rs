@@ -48,7 +48,12 @@ pub(crate) struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub(crate) fn new(touch: Touch<'a>, site: Site<'a>, actor: &'a dyn Actor, facts: &'a dyn Facts) -> Result<Self, Need> {
+    pub(crate) fn new(
+        touch: Touch<'a>,
+        site: Site<'a>,
+        actor: &'a dyn Actor,
+        facts: &'a dyn Facts,
+    ) -> Result<Self, Need> {
         let is_stream = matches!(touch.kind, Kind::CharDevice | Kind::Fifo | Kind::Socket);
         let is_terminal = touch.kind == Kind::CharDevice && beneath(touch.path, "/dev/pts".as_ref()).is_some();
         let is_device = is_stream && matches!(touch.op, Op::Read | Op::Write) || is_terminal;
@@ -119,9 +124,13 @@ impl<'a> Case<'a> {
         let reason = match self.site.zone {
             Zone::Store => "agent-trace's records are never changed from inside a run",
             Zone::GuardFile => "agent-trace and its policy are never changed from inside a run",
-            Zone::ProjectPolicy if self.is_by_git() != Ok(true) => "inside a run, only git changes the project's policy",
+            Zone::ProjectPolicy if self.is_by_git() != Ok(true) => {
+                "inside a run, only git changes the project's policy"
+            }
             _ if self.site.below.holds_guard && carries_off => "it holds agent-trace, its policy or its records",
-            _ if self.site.below.leads_to_guard && self.touch.brings_tree() => "it could bring a policy for agent-trace",
+            _ if self.site.below.leads_to_guard && self.touch.brings_tree() => {
+                "it could bring a policy for agent-trace"
+            }
             _ => return None,
         };
         Some(Builtin::guard(reason))
@@ -185,7 +194,10 @@ impl<'a> Case<'a> {
             let mut commands = self.actor.lineage().map(GitCall::parse).peekable();
             // Merely looking at a repository refreshes its index.
             let looks = |call: &GitCall| ["status", "diff", "describe"].contains(&call.command.as_str());
-            if self.ground == Place::Git && last_name(path) == b"index" && commands.peek().is_some_and(|own| own.as_ref().is_some_and(looks)) {
+            if self.ground == Place::Git
+                && last_name(path) == b"index"
+                && commands.peek().is_some_and(|own| own.as_ref().is_some_and(looks))
+            {
                 return Ok(allowed);
             }
             if commands.flatten().any(|call| call.command == "receive-pack") {
@@ -211,7 +223,8 @@ impl<'a> Case<'a> {
         }
         // tar and npm make their own files world-writable, so that is only a finding.
         let is_old_work = !self.touch.is_own && matches!(self.ground, Place::Project | Place::Git);
-        (gained & WORLD_WRITABLE != 0 && is_old_work).then_some(Builtin::ask("world-writable", "anyone could change it"))
+        (gained & WORLD_WRITABLE != 0 && is_old_work)
+            .then_some(Builtin::ask("world-writable", "anyone could change it"))
     }
 
     fn taking_what_it_holds(&self) -> Result<Option<Builtin>, Need> {

@@ -13,8 +13,31 @@ pub(crate) const MASK: &str = "***";
 
 /// How well-known tokens start. One counts if at least [`SHORTEST_TOKEN`] more characters follow.
 const TOKEN_STARTS: &[&str] = &[
-    "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "sk_live_", "sk_test_", "rk_live_", "xoxb-",
-    "xoxp-", "xoxa-", "xapp-", "AKIA", "ASIA", "AIza", "ya29.", "npm_", "pypi-", "hf_", "dop_v1_", "hvs.", "eyJ",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "ghr_",
+    "github_pat_",
+    "glpat-",
+    "sk-",
+    "sk_live_",
+    "sk_test_",
+    "rk_live_",
+    "xoxb-",
+    "xoxp-",
+    "xoxa-",
+    "xapp-",
+    "AKIA",
+    "ASIA",
+    "AIza",
+    "ya29.",
+    "npm_",
+    "pypi-",
+    "hf_",
+    "dop_v1_",
+    "hvs.",
+    "eyJ",
 ];
 const SHORTEST_TOKEN: usize = 16;
 
@@ -50,7 +73,8 @@ fn option_value(program: &[u8], previous: &[u8], word: &[u8]) -> Option<usize> {
 /// `--password=two words`: as an argument of its own, the value runs to the end.
 fn whole_word_assignment(word: &[u8]) -> Option<usize> {
     let (name, rest) = word.split_at(span(word, is_name_byte));
-    (name.starts_with(b"--") && rest.len() > 1 && rest.starts_with(b"=") && is_sensitive(name)).then_some(name.len() + 1)
+    (name.starts_with(b"--") && rest.len() > 1 && rest.starts_with(b"=") && is_sensitive(name))
+        .then_some(name.len() + 1)
 }
 
 fn mask_text(text: &[u8]) -> Vec<u8> {

@@ -26,7 +26,10 @@ pub(crate) enum How<'a> {
     Becomes(&'a Path),
     /// Something of this kind is moved or linked here.
     Receives(Kind),
-    Mode { from: u32, to: u32 },
+    Mode {
+        from: u32,
+        to: u32,
+    },
 }
 
 impl Touch<'_> {
@@ -59,7 +62,10 @@ pub(crate) fn for_each<'a, E>(action: &Action<'a>, mut visit: impl FnMut(Touch<'
         }
         visit(here)?;
         let is_own = op == Op::Create || subject.origin == Origin::Own;
-        subject.via.iter().try_for_each(|link| visit(Touch { path: link, is_own, leads_to: Some(subject.path), ..here }))
+        subject
+            .via
+            .iter()
+            .try_for_each(|link| visit(Touch { path: link, is_own, leads_to: Some(subject.path), ..here }))
     };
     match action {
         Action::Read(subject) => touch(Op::Read, Side::Subject, subject, How::Plain),
@@ -71,7 +77,12 @@ pub(crate) fn for_each<'a, E>(action: &Action<'a>, mut visit: impl FnMut(Touch<'
         Action::Delete(subject) => touch(Op::Delete, Side::Subject, subject, How::Plain),
         Action::Rename { from, to, replaces, exchange } => {
             touch(Op::Rename, Side::Subject, from, How::Becomes(to.path))?;
-            touch(if *replaces || *exchange { Op::Delete } else { Op::Create }, Side::To, to, How::Receives(from.kind))?;
+            touch(
+                if *replaces || *exchange { Op::Delete } else { Op::Create },
+                Side::To,
+                to,
+                How::Receives(from.kind),
+            )?;
             if *exchange {
                 touch(Op::Rename, Side::To, to, How::Becomes(from.path))?;
                 touch(Op::Delete, Side::Subject, from, How::Receives(to.kind))?;
@@ -82,7 +93,9 @@ pub(crate) fn for_each<'a, E>(action: &Action<'a>, mut visit: impl FnMut(Touch<'
             touch(Op::Link, Side::Subject, from, How::Becomes(to.path))?;
             touch(Op::Create, Side::To, to, How::Receives(from.kind))
         }
-        Action::Chmod { subject, from, to } => touch(Op::Chmod, Side::Subject, subject, How::Mode { from: *from, to: *to }),
+        Action::Chmod { subject, from, to } => {
+            touch(Op::Chmod, Side::Subject, subject, How::Mode { from: *from, to: *to })
+        }
         Action::Chown(subject) => touch(Op::Chown, Side::Subject, subject, How::Plain),
         Action::Exec { .. } | Action::Listen { .. } => Ok(()),
     }

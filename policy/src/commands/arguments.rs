@@ -37,7 +37,8 @@ impl Arguments {
                 long @ [b'-', b'-', ..] => {
                     let mut halves = long.splitn(2, |&byte| byte == b'=');
                     let name = String::from_utf8_lossy(halves.next().unwrap_or_default()).into_owned();
-                    let value = halves.next().map(owned).or_else(|| takes_value(&name).then(|| words.next().cloned())?);
+                    let value =
+                        halves.next().map(owned).or_else(|| takes_value(&name).then(|| words.next().cloned())?);
                     parsed.options.push((name, value));
                 }
                 [b'-', cluster @ ..] if !cluster.is_empty() => {

@@ -15,7 +15,8 @@ pub(super) fn risk(tool: &str, words: &[OsString]) -> Option<Risk> {
         "alembic" | "flask" => "-c --config -n --name -x -A --app -e --env-file",
         "manage.py" | "django-admin" | "django-admin.py" | "django" => "--settings --pythonpath --database -v",
         "prisma" | "supabase" => "--schema --config --workdir",
-        "dropdb" | "pg_dropcluster" | "rails" | "rake" | "artisan" | "mix" | "sequelize" | "sequelize-cli" | "typeorm" => "",
+        "dropdb" | "pg_dropcluster" | "rails" | "rake" | "artisan" | "mix" | "sequelize" | "sequelize-cli"
+        | "typeorm" => "",
         _ => return None,
     };
     // To mysql, a bare `-p` means "prompt", and takes no value.
@@ -33,14 +34,24 @@ pub(super) fn risk(tool: &str, words: &[OsString]) -> Option<Risk> {
         ("psql", _) => script("-c --command").any(|sql| destroys_data(&sql)),
         ("mysql" | "mariadb", _) => script("-e --execute").any(|sql| destroys_data(&sql)),
         ("mysqladmin" | "mariadb-admin", ["drop", ..]) => true,
-        ("mongo" | "mongosh", _) => script("--eval").any(|code| code.contains(".dropDatabase(") || code.contains(".drop(")),
+        ("mongo" | "mongosh", _) => {
+            script("--eval").any(|code| code.contains(".dropDatabase(") || code.contains(".drop("))
+        }
         ("redis-cli" | "valkey-cli", [command, ..]) => ["flushall", "flushdb"].contains(&&*command.to_lowercase()),
         ("prisma", ["migrate", "reset", ..]) | ("supabase", ["db", "reset", ..]) => true,
         ("prisma", ["db", "push", ..]) => arguments.has("--force-reset") || arguments.has("--accept-data-loss"),
         ("rails" | "rake", _) => operands.iter().any(|task| {
-            ["db:drop", "db:reset", "db:purge", "db:truncate_all", "db:migrate:reset", "db:schema:load", "db:seed:replant"]
-                .iter()
-                .any(|known| task.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(':')))
+            [
+                "db:drop",
+                "db:reset",
+                "db:purge",
+                "db:truncate_all",
+                "db:migrate:reset",
+                "db:schema:load",
+                "db:seed:replant",
+            ]
+            .iter()
+            .any(|known| task.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(':')))
         }),
         (_, ["flush" | "reset_db", ..]) => is_django(tool),
         ("alembic", ["downgrade", "base", ..]) => !arguments.has("--sql"),

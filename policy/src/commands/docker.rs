@@ -12,7 +12,9 @@ pub(super) fn risk(tool: &str, words: &[OsString]) -> Option<Risk> {
         _ => return None,
     };
     let mut leading = Arguments::parse_leading(words, valued);
-    if let Some(found) = ["compose", "container", "volume", "system"].iter().find(|it| leading.words().first() == Some(it)) {
+    if let Some(found) =
+        ["compose", "container", "volume", "system"].iter().find(|it| leading.words().first() == Some(it))
+    {
         group = found;
         leading = Arguments::parse_leading(leading.operands.get(1..)?, COMPOSE_VALUED);
     }

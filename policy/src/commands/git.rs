@@ -53,7 +53,9 @@ impl GitCall {
         };
         let mut arguments = Arguments::parse(&rest, valued);
         for (option, _) in &mut arguments.options {
-            if let Some((_, full)) = ABBREVIATED.iter().find(|(least, full)| option.starts_with(least) && full.starts_with(&**option)) {
+            if let Some((_, full)) =
+                ABBREVIATED.iter().find(|(least, full)| option.starts_with(least) && full.starts_with(&**option))
+            {
                 *option = (*full).to_owned();
             }
         }

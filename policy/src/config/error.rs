@@ -44,7 +44,9 @@ fn mend(message: &str, line: &str) -> Option<String> {
         "missing field `ops`" => "add `ops = [\"all\"]`, or the ops meant, to this rule".into(),
         _ if line.starts_with("[rule]") => "did you mean `[[rule]]`?".into(),
         _ if line.contains(['“', '”', '‘', '’']) => "use straight quotes".into(),
-        _ if message.ends_with("expected a sequence") && !key.is_empty() => format!("did you mean `{key} = [{value}]`?"),
+        _ if message.ends_with("expected a sequence") && !key.is_empty() => {
+            format!("did you mean `{key} = [{value}]`?")
+        }
         _ if message.contains("escape") => "put a pattern with backslashes in single quotes".into(),
         _ if message.contains("duplicate key") => "each rule starts with its own `[[rule]]`".into(),
         _ if message.contains("expected u64") => "write a whole number, 0 or more, without quotes".into(),

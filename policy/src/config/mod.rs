@@ -110,7 +110,8 @@ impl Reader<'_> {
 
     fn store(&self, store: &Spanned<format::Store>) -> Result<StoreSettings, Mistake> {
         if self.author == Author::Project {
-            let problem = "a project's policy cannot set `[store]`, which all projects share; move it to your own policy";
+            let problem =
+                "a project's policy cannot set `[store]`, which all projects share; move it to your own policy";
             return Err(Mistake::new(store.span().start, problem));
         }
         let days = |amount: &Amount| match amount.seconds()? {
@@ -144,7 +145,8 @@ impl Reader<'_> {
         let label = format!("{}:{line}", self.name);
         let mut rule = Rule::new(written.verdict, ops, &patterns, self.anchors, label).map_err(|error| {
             let mut spans = written.paths.iter().flat_map(Spanned::get_ref);
-            let at = spans.find(|pattern| *pattern.get_ref() == error.pattern).map_or(start, |found| found.span().start);
+            let at =
+                spans.find(|pattern| *pattern.get_ref() == error.pattern).map_or(start, |found| found.span().start);
             Mistake::new(at, error.to_string())
         })?;
         let command = |pattern: &str| CommandPattern::new(pattern).map_err(|error| error.to_string());

@@ -93,7 +93,9 @@ impl Builder<'_> {
             self.mark(root, Zone::Project);
             self.protect(root, Holds::Project, 0);
         }
-        for file in layout.project_roots.iter().take(1).flat_map(|root| table::USUAL_ENV_FILES.map(|name| root.join(name))) {
+        for file in
+            layout.project_roots.iter().take(1).flat_map(|root| table::USUAL_ENV_FILES.map(|name| root.join(name)))
+        {
             let target = self.host.resolve(&file).path;
             // A `.env` that leads to a folder is a Python environment.
             if target != file && !is_template(&target) && self.host.list(&target).is_empty() {

@@ -169,7 +169,8 @@ impl Site<'_> {
             return None;
         }
         let by_name = || Secret::by_name(last_name(self.path)).filter(|_| !self.is_shipped());
-        let by_folder = || (self.zone == Zone::Ssh && secrets::is_key_in_ssh_folder(self.rest)).then_some(Secret::SshKey);
+        let by_folder =
+            || (self.zone == Zone::Ssh && secrets::is_key_in_ssh_folder(self.rest)).then_some(Secret::SshKey);
         self.marked_secret.or_else(by_name).or_else(by_folder)
     }
 
@@ -178,7 +179,11 @@ impl Site<'_> {
         match self.zone {
             Zone::Cache => true,
             Zone::AgentState => !self.rest.contains(&b'/'),
-            Zone::Elsewhere if ["/usr/lib", "/usr/share"].iter().any(|usr| beneath(self.path, usr.as_ref()).is_some()) => true,
+            Zone::Elsewhere
+                if ["/usr/lib", "/usr/share"].iter().any(|usr| beneath(self.path, usr.as_ref()).is_some()) =>
+            {
+                true
+            }
             _ => names(self.rest).any(|name| is_one_of(name, table::DEPENDENCY_FOLDERS)),
         }
     }

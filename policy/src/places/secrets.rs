@@ -13,7 +13,9 @@ pub(crate) enum Secret {
 impl Secret {
     pub(crate) fn by_name(name: &[u8]) -> Option<Self> {
         match name {
-            b"id_rsa" | b"id_dsa" | b"id_ecdsa" | b"id_ecdsa_sk" | b"id_ed25519" | b"id_ed25519_sk" => Some(Self::SshKey),
+            b"id_rsa" | b"id_dsa" | b"id_ecdsa" | b"id_ecdsa_sk" | b"id_ed25519" | b"id_ed25519_sk" => {
+                Some(Self::SshKey)
+            }
             b".netrc" | b".git-credentials" => Some(Self::Credentials(table::GIT)),
             b".pgpass" => Some(Self::Credentials(table::POSTGRES)),
             // Part of the Go toolchain, which reads it on every start.

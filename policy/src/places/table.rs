@@ -44,7 +44,8 @@ const GLAB: Owners = &["glab"];
 const KUBECTL: Owners = &["kubectl"];
 
 /// Each is one agent's whole state.
-pub(super) const AGENT_ROOTS: &str = "$CLAUDE_CONFIG_DIR $CODEX_HOME $GEMINI_CLI_HOME/.gemini ~/.pi $PI_CODING_AGENT_DIR
+pub(super) const AGENT_ROOTS: &str =
+    "$CLAUDE_CONFIG_DIR $CODEX_HOME $GEMINI_CLI_HOME/.gemini ~/.pi $PI_CODING_AGENT_DIR
     $XDG_CONFIG_HOME/opencode $XDG_DATA_HOME/opencode $XDG_STATE_HOME/opencode $OPENCODE_CONFIG_DIR";
 
 pub(super) const ZONES: &[(Zone, &str)] = &[
@@ -139,10 +140,41 @@ pub(super) const ALWAYS_REGENERABLE: &[&str] =
 
 /// Regenerable only if git ignores them too.
 pub(super) const REGENERABLE_IF_IGNORED: &[&str] = &[
-    "target", "build", "dist", "venv", "coverage", "htmlcov", "_build", "bower_components", "storybook-static", "zig-out",
-    ".next", ".nuxt", ".output", ".svelte-kit", ".astro", ".angular", ".docusaurus", ".turbo", ".vite", ".parcel-cache",
-    ".cache", ".nyc_output", ".pnpm-store", ".gradle", ".kotlin", ".tox", ".nox", ".eggs", ".hypothesis", ".dart_tool",
-    ".zig-cache", ".stack-work", "dist-newstyle", "cmake-build-debug", "cmake-build-release",
+    "target",
+    "build",
+    "dist",
+    "venv",
+    "coverage",
+    "htmlcov",
+    "_build",
+    "bower_components",
+    "storybook-static",
+    "zig-out",
+    ".next",
+    ".nuxt",
+    ".output",
+    ".svelte-kit",
+    ".astro",
+    ".angular",
+    ".docusaurus",
+    ".turbo",
+    ".vite",
+    ".parcel-cache",
+    ".cache",
+    ".nyc_output",
+    ".pnpm-store",
+    ".gradle",
+    ".kotlin",
+    ".tox",
+    ".nox",
+    ".eggs",
+    ".hypothesis",
+    ".dart_tool",
+    ".zig-cache",
+    ".stack-work",
+    "dist-newstyle",
+    "cmake-build-debug",
+    "cmake-build-release",
 ];
 
 /// What is below one of these was downloaded, so it is nobody's secret.

@@ -1,0 +1,200 @@
+//! What was committed and tracked when the run began, and what git ignores.
+//!
+//! The agent can commit `.env`, or untrack `build/`, before we first look. So at launch the project's `HEAD` is read and
+//! its index is opened: git replaces an index by renaming, so the open file stays as it was. git is asked about those
+//! two later, if at all. For any other repository the reflog tells where `HEAD` stood.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use policy::Need;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::repository::{Head, is_object_id, open_regular};
+use super::{Git, LaunchTime, Repository, items, lock};
+
+/// Paths relative to a top level. None if git failed.
+type Listing = Option<Arc<FxHashSet<OsString>>>;
+
+pub struct AtLaunch {
+    time: LaunchTime,
+    project: Option<Snapshot>,
+    /// By top level.
+    committed_files: Mutex<FxHashMap<PathBuf, Listing>>,
+    tracked_folders: Mutex<FxHashMap<PathBuf, Listing>>,
+    /// By folder: these two are asked on every call below one.
+    holds_tracked: Mutex<FxHashMap<OsString, bool>>,
+    ignored: Mutex<FxHashMap<OsString, bool>>,
+}
+
+struct Snapshot {
+    top: PathBuf,
+    head: Head,
+    index: Option<File>,
+}
+
+impl AtLaunch {
+    pub fn new(project: Option<&Repository>, time: LaunchTime) -> Self {
+        let snapshot = |repository: &Repository| Snapshot {
+            top: repository.top.clone(),
+            head: repository.head().0,
+            index: open_regular(&repository.index_path()),
+        };
+        Self {
+            time,
+            project: project.map(snapshot),
+            committed_files: Mutex::default(),
+            tracked_folders: Mutex::default(),
+            holds_tracked: Mutex::default(),
+            ignored: Mutex::default(),
+        }
+    }
+
+    pub fn was_committed(&self, file: &Path) -> Result<bool, Need> {
+        Ok(self.look_up(file, &self.committed_files, Need::Committed)?.contains(&Some(true)))
+    }
+
+    pub fn holds_tracked_file(&self, folder: &Path) -> Result<bool, Need> {
+        if let Some(&known) = lock(&self.holds_tracked).get(folder.as_os_str()) {
+            return Ok(known);
+        }
+        let holds = Repository::at(folder).is_some()
+            || self.look_up(folder, &self.tracked_folders, Need::Tracked)?.iter().any(|found| *found != Some(false));
+        lock(&self.holds_tracked).insert(folder.into(), holds);
+        Ok(holds)
+    }
+
+    pub fn is_ignored(&self, folder: &Path) -> Result<bool, Need> {
+        lock(&self.ignored).get(folder.as_os_str()).copied().ok_or_else(|| Need::Ignored(folder.to_owned()))
+    }
+
+    /// Whether `path` is listed by the innermost repository, and by the project's, which a `git init` must not hide.
+    fn look_up(
+        &self,
+        path: &Path,
+        listings: &Mutex<FxHashMap<PathBuf, Listing>>,
+        need: fn(PathBuf) -> Need,
+    ) -> Result<Vec<Option<bool>>, Need> {
+        let innermost = path.parent().and_then(Repository::around).map(|repository| repository.top);
+        let tops = innermost.iter().chain(self.project.iter().map(|project| &project.top));
+        let listings = lock(listings);
+        let look = |(top, relative): (&PathBuf, &Path)| {
+            let listing = listings.get(top).ok_or_else(|| need(top.clone()))?;
+            Ok(listing.as_ref().map(|listing| listing.contains(relative.as_os_str())))
+        };
+        tops.filter_map(|top| Some((top, path.strip_prefix(top).ok()?))).map(look).collect()
+    }
+
+    pub fn fetch_committed(&self, git: Option<&Git>, top: &Path) {
+        let list = |git: &Git| -> io::Result<_> {
+            let Some(commit) = self.commit(git, top) else { return Ok(FxHashSet::default()) };
+            let output = git.call(top, "ls-tree -r -z --full-tree").args([commit]).output()?;
+            // That a symlink is committed says nothing of its target.
+            let files = items(&output).filter(|entry| entry.starts_with(b"100"));
+            Ok(files.filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1)).map(os_string).collect())
+        };
+        let listing = git.and_then(|git| list(git).ok()).map(Arc::new);
+        lock(&self.committed_files).insert(top.to_owned(), listing);
+    }
+
+    pub fn fetch_tracked(&self, git: Option<&Git>, top: &Path) {
+        let list = |git: &Git| -> io::Result<_> {
+            let with_tree = self.commit(git, top).map(|commit| format!("--with-tree={commit}"));
+            let mut call = git.call(top, "ls-files -z").args(with_tree);
+            if let Some(index) = self.snapshot(top).and_then(|snapshot| snapshot.index.as_ref()) {
+                call = call.index(index)?;
+            }
+            let mut folders = FxHashSet::default();
+            for file in items(&call.output()?) {
+                for folder in Path::new(OsStr::from_bytes(file)).ancestors().skip(1).map(Path::as_os_str) {
+                    if folders.contains(folder) {
+                        break;
+                    }
+                    folders.insert(folder.to_owned());
+                }
+            }
+            Ok(folders)
+        };
+        let listing = git.and_then(|git| list(git).ok()).map(Arc::new);
+        lock(&self.tracked_folders).insert(top.to_owned(), listing);
+    }
+
+    pub fn fetch_ignored(&self, git: Option<&Git>, folder: &Path) {
+        let answers = match folder.parent().and_then(Repository::around) {
+            Some(repository) => git.and_then(|git| {
+                let namesakes = self.namesakes(&repository.top, folder);
+                let ask = |folders: &[PathBuf]| check_ignore(git, &repository.top, folders).ok();
+                ask(&namesakes).or_else(|| ask(&[folder.to_owned()]))
+            }),
+            // Outside git, a tool's own mark on its output does as well.
+            None => Some(vec![(folder.to_owned(), folder.join("CACHEDIR.TAG").is_file())]),
+        };
+        let mut ignored = lock(&self.ignored);
+        for (folder, answer) in answers.into_iter().flatten().chain([(folder.to_owned(), false)]) {
+            ignored.entry(folder.into()).or_insert(answer);
+        }
+    }
+
+    /// `folder`, and those of its name beside other tracked files: a monorepo's hundred `dist` take one git call.
+    fn namesakes(&self, top: &Path, folder: &Path) -> Vec<PathBuf> {
+        const MOST_FOLDERS: usize = 20_000;
+        let tracked = lock(&self.tracked_folders).get(top).cloned().flatten().unwrap_or_default();
+        let name = folder.file_name().unwrap_or_default();
+        let others = tracked.iter().take(MOST_FOLDERS).map(|parent| top.join(parent).join(name));
+        others
+            .filter(|other| fs::symlink_metadata(other).is_ok_and(|it| it.is_dir()))
+            .chain([folder.to_owned()])
+            .collect()
+    }
+
+    fn snapshot(&self, top: &Path) -> Option<&Snapshot> {
+        self.project.as_ref().filter(|project| project.top == top)
+    }
+
+    /// What `HEAD` named at launch.
+    fn commit(&self, git: &Git, top: &Path) -> Option<String> {
+        match self.snapshot(top).map(|snapshot| &snapshot.head) {
+            Some(Head::Commit(id)) => return Some(id.clone()),
+            Some(Head::Unborn) => return None,
+            Some(Head::Unknown) | None => {}
+        }
+        let (head, files) = Repository::at(top)?.head();
+        let is_unmoved = files.iter().flat_map(fs::metadata).all(|file| self.time.is_after_last_change(&file));
+        match head {
+            Head::Commit(id) if is_unmoved => Some(id),
+            Head::Unborn => None,
+            Head::Unknown if is_unmoved => git
+                .call(top, "rev-parse -q --verify HEAD")
+                .line()
+                .ok()?
+                .into_string()
+                .ok()
+                .filter(|id| is_object_id(id)),
+            _ => {
+                let reflog = git.call(top, "log -g --date=unix --format=%H%gd HEAD --").output().ok()?;
+                String::from_utf8_lossy(&reflog).lines().find_map(|entry| {
+                    let (id, time) = entry.strip_suffix('}')?.split_once("HEAD@{")?;
+                    (time.parse::<i64>().ok()? < self.time.0).then(|| id.to_owned())
+                })
+            }
+        }
+    }
+}
+
+fn os_string(bytes: &[u8]) -> OsString {
+    OsStr::from_bytes(bytes).to_owned()
+}
+
+fn check_ignore(git: &Git, top: &Path, folders: &[PathBuf]) -> io::Result<Vec<(PathBuf, bool)>> {
+    // `./` keeps a name from being read as pathspec magic, and the last slash says that it is a folder.
+    let spell =
+        |folder: &PathBuf| [b"./", folder.strip_prefix(top).unwrap_or(folder).as_os_str().as_bytes(), b"/"].concat();
+    let input = folders.iter().map(spell).collect::<Vec<_>>().join(&0);
+    let output = git.call(top, "check-ignore --no-index -z --stdin").input(&input)?.output()?;
+    let ignored: FxHashSet<&[u8]> = items(&output).collect();
+    Ok(folders.iter().map(|folder| (folder.clone(), ignored.contains(spell(folder).as_slice()))).collect())
+}

@@ -1,0 +1,45 @@
+//! What agent-trace asks of git. A repository may belong to the agent, so nothing that it configures is ever run.
+
+mod at_launch;
+mod index;
+mod preview;
+mod process;
+mod repository;
+mod restorable;
+
+pub use at_launch::AtLaunch;
+pub use preview::{Preview, preview};
+pub use process::Git;
+pub use repository::Repository;
+pub use restorable::Restorable;
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+/// When the run began, as seconds and nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct LaunchTime(i64, i64);
+
+impl LaunchTime {
+    pub fn now() -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(i64::try_from(now.as_secs()).unwrap_or(i64::MAX), now.subsec_nanos().into())
+    }
+
+    /// Goes by the change time, which no program can set.
+    pub fn is_after_last_change(self, file: &Metadata) -> bool {
+        (file.ctime(), file.ctime_nsec()) < (self.0, self.1)
+    }
+}
+
+/// These locks guard caches, which a panic cannot leave half written.
+fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
+    cache.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The items of git's `-z` output.
+fn items(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|item| !item.is_empty())
+}

@@ -1,0 +1,75 @@
+//! The facts that decisions need, found out on first use and then remembered.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use policy::{Actor, Decision, Facts, Need};
+
+use super::programs::Programs;
+use crate::git::{self, AtLaunch, LaunchTime, Preview, Repository, Restorable};
+
+/// No method but [`Self::fetch`] and [`Self::command_preview`] starts a process or waits for one.
+pub struct Lookups {
+    pub(super) programs: Programs,
+    at_launch: AtLaunch,
+    restorable: Restorable,
+}
+
+impl Lookups {
+    pub(super) fn new(project: Option<&Repository>, home: &Path) -> Self {
+        let launch = LaunchTime::now();
+        Self {
+            programs: Programs::new(launch, home),
+            at_launch: AtLaunch::new(project, launch),
+            restorable: Restorable::default(),
+        }
+    }
+
+    /// Blocks. Afterwards the fact is known: if git failed, as the strict answer.
+    pub fn fetch(&self, need: &Need) {
+        let git = self.programs.git();
+        match need {
+            Need::Committed(top) => self.at_launch.fetch_committed(git.as_ref(), top),
+            Need::Tracked(top) => self.at_launch.fetch_tracked(git.as_ref(), top),
+            Need::Ignored(folder) => self.at_launch.fetch_ignored(git.as_ref(), folder),
+            Need::Restorable(file) => self.restorable.fetch(git.as_ref(), file),
+            Need::GitExecPath => self.programs.fetch_exec_paths(),
+        }
+    }
+
+    pub fn is_git(&self, actor: &dyn Actor) -> Result<bool, Need> {
+        self.programs.is_git(actor)
+    }
+
+    /// Whether git holds the content that the file at `path` has, going by its size and time.
+    pub fn git_can_restore(&self, path: &Path, size: u64, mtime: (i64, u32)) -> Result<bool, Need> {
+        self.restorable.holds(path, size, mtime)
+    }
+
+    /// Blocks, for a few seconds at most. A user's rule that holds a known command gets its preview too.
+    pub fn command_preview(&self, argv: &[OsString], cwd: &Path, _decision: &Decision) -> Preview {
+        git::preview(self.programs.git().as_ref(), argv, cwd)
+    }
+}
+
+impl Facts for Lookups {
+    fn was_committed(&self, file: &Path) -> Result<bool, Need> {
+        self.at_launch.was_committed(file)
+    }
+
+    fn holds_tracked_file(&self, folder: &Path) -> Result<bool, Need> {
+        self.at_launch.holds_tracked_file(folder)
+    }
+
+    fn is_ignored(&self, folder: &Path) -> Result<bool, Need> {
+        self.at_launch.is_ignored(folder)
+    }
+
+    fn is_git(&self, actor: &dyn Actor) -> Result<bool, Need> {
+        self.programs.is_git(actor)
+    }
+
+    fn is_program(&self, actor: &dyn Actor, program: &str) -> bool {
+        self.programs.is_program(actor, program)
+    }
+}

@@ -1,0 +1,192 @@
+//! Builds a run's policy from its flags, the policy files and the machine.
+
+mod files;
+mod lookups;
+mod machine;
+mod programs;
+mod project;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use policy::{Anchors, Author, Config, Host, Layout, PathPatterns, Policy, Profile, Rule, Verdict};
+use record::Limits;
+use record::text::printable;
+
+pub use files::{PROJECT_POLICY, read_small_file, rule_table, save_rule, user_policy_path};
+pub use lookups::Lookups;
+use machine::Machine;
+pub use machine::real_path;
+use project::Project;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct PolicyArgs {
+    /// Allow OP on PATTERN. OP is read, create, write, delete, rename, link, chmod, chown, exec, listen, a comma list, or all
+    #[arg(long, value_name = "OP:PATTERN", help_heading = "Policy")]
+    pub allow: Vec<String>,
+    /// Ask before OP on PATTERN
+    #[arg(long, value_name = "OP:PATTERN", help_heading = "Policy")]
+    pub ask: Vec<String>,
+    /// Refuse OP on PATTERN
+    #[arg(long, value_name = "OP:PATTERN", help_heading = "Policy")]
+    pub deny: Vec<String>,
+    /// The task's scope: changing or deleting other project files asks
+    #[arg(long, value_name = "PATTERN", help_heading = "Policy")]
+    pub only: Vec<String>,
+    /// `careful` also asks about old or large folders, commands that discard work, and listening on all interfaces
+    #[arg(long, help_heading = "Policy", value_parser = PossibleValuesParser::new(["default", "careful"])
+        .map(|name| if name == "careful" { Profile::Careful } else { Profile::Default }))]
+    pub profile: Option<Profile>,
+    /// One more policy file, which outranks yours and the project's
+    #[arg(long, value_name = "FILE", help_heading = "Policy")]
+    pub policy: Option<PathBuf>,
+    /// The project's root [default: git's top level, else the working directory]
+    #[arg(long, value_name = "DIR", help_heading = "Policy")]
+    pub project: Option<PathBuf>,
+}
+
+pub struct Settings {
+    pub policy: Policy,
+    pub lookups: Arc<Lookups>,
+    pub home: PathBuf,
+    pub cwd: PathBuf,
+    pub project: Option<PathBuf>,
+    pub profile: String,
+    pub only: Vec<String>,
+    pub store_limits: Limits,
+    /// Device and inode of the keys and credentials at home.
+    pub secret_files: Vec<(u64, u64)>,
+    pub warnings: Vec<String>,
+    /// Each policy path by rank, and how many rules it has if it exists.
+    pub policy_files: Vec<(PathBuf, Option<usize>)>,
+}
+
+impl Settings {
+    /// Runs no process and walks no tree: it is on the launch path.
+    pub fn load(args: &PolicyArgs, store_root: &Path) -> anyhow::Result<Self> {
+        let machine = Machine::default();
+        let home = home()?;
+        let cwd = std::env::current_dir().context("cannot tell the working directory; has it been deleted?")?;
+        let project = args
+            .project
+            .as_deref()
+            .map_or_else(|| Ok(Project::around(&cwd, &home)), |it| Project::named(it).map(Some))?;
+        let root = project.as_ref().map(|project| project.root.clone());
+        let anchors = Anchors { base: root.as_ref().unwrap_or(&cwd), home: &home };
+
+        let flags = Config::from_flags(args.profile, args.rules(anchors)?);
+        let only = PathPatterns::new(&args.only, anchors.base, &home).context("--only")?;
+        let mut guard_files: Vec<PathBuf> = args.policy.iter().map(|file| cwd.join(file)).collect();
+        guard_files.push(user_policy_path(&home));
+        let project_policy = root.as_ref().map(|root| root.join(PROJECT_POLICY));
+        let sources = guard_files.iter().map(|path| (path, Author::User));
+        let (mut files, mut policy_files) = (Vec::new(), Vec::<(PathBuf, _)>::new());
+        for (path, author) in sources.chain(project_policy.iter().map(|path| (path, Author::Project))) {
+            if policy_files.iter().any(|(earlier, _)| machine.resolve(earlier) == machine.resolve(path)) {
+                continue;
+            }
+            let config = files::read_policy(path, author, anchors)?;
+            let is_named_by_flag = args.policy.is_some() && policy_files.is_empty();
+            ensure!(config.is_some() || !is_named_by_flag, "--policy {}: no such file", printable(path));
+            policy_files.push((path.clone(), config.as_ref().map(|config| config.rules.len())));
+            files.extend(config);
+        }
+
+        let store_limits = limits(&files);
+        guard_files.push(std::env::current_exe().context("cannot find agent-trace's own executable")?);
+        let layout = Layout {
+            home: home.clone(),
+            project_roots: project.iter().flat_map(|project| project.roots(&home)).collect(),
+            git_folders: project.iter().flat_map(|project| project.git_folders(&home)).collect(),
+            store: cwd.join(store_root),
+            guard_files,
+            project_policy,
+        };
+        let policy = Policy::new(&layout, flags, only, files, &machine);
+        let lookups = Lookups::new(project.as_ref().and_then(|project| project.repository.as_ref()), &home);
+        let secret_files = policy.secret_files().iter().flat_map(fs::metadata).filter(fs::Metadata::is_file);
+        Ok(Self {
+            secret_files: secret_files.map(|file| (file.dev(), file.ino())).collect(),
+            warnings: warnings(&policy, &lookups, root.as_deref(), &cwd),
+            profile: policy.profile().name().to_owned(),
+            only: args.only.clone(),
+            lookups: Arc::new(lookups),
+            project: root,
+            policy,
+            home,
+            cwd,
+            store_limits,
+            policy_files,
+        })
+    }
+}
+
+impl PolicyArgs {
+    fn rules(&self, anchors: Anchors) -> anyhow::Result<Vec<Rule>> {
+        let flags = [(Verdict::Allow, &self.allow), (Verdict::Ask, &self.ask), (Verdict::Deny, &self.deny)];
+        let rules =
+            flags.iter().flat_map(|(verdict, values)| values.iter().map(|it| Rule::from_flag(*verdict, it, anchors)));
+        rules.collect::<Result<_, _>>().map_err(|problem| anyhow!(problem))
+    }
+}
+
+/// What is valid, but probably not what was meant.
+fn warnings(policy: &Policy, lookups: &Lookups, project: Option<&Path>, cwd: &Path) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if project.is_none() {
+        warnings.push(format!(
+            "{} is not taken for a project, so changing what is already there asks; `--project DIR` names one",
+            printable(cwd)
+        ));
+    }
+    for rule in policy.rules() {
+        for program in rule.programs().iter().filter(|program| lookups.programs.files(program).is_empty()) {
+            warnings.push(format!(
+                "{}: `{}` is not installed, so it matches nothing",
+                rule.label(),
+                printable(program)
+            ));
+        }
+        // In .gitignore a leading slash means the project's root.
+        for root in rule.paths().roots().filter(|root| !root.exists()) {
+            let Some((project, relative)) = project.zip(root.strip_prefix("/").ok()) else { continue };
+            if project.join(relative).exists() {
+                let relative = printable(relative);
+                warnings
+                    .push(format!("{}: `/{relative}` is an absolute path; did you mean `./{relative}`?", rule.label()));
+            }
+        }
+    }
+    warnings
+}
+
+/// The home directory, free of symlinks.
+pub fn home() -> anyhow::Result<PathBuf> {
+    let home = std::env::home_dir().context("cannot tell the home directory; set HOME")?;
+    ensure!(home.is_absolute(), "HOME must be an absolute path, not {}", printable(&home));
+    Ok(real_path(&home))
+}
+
+/// The project that a run started here would have.
+pub fn current_project() -> Option<PathBuf> {
+    Project::around(&std::env::current_dir().ok()?, &home().ok()?).map(|project| project.root)
+}
+
+/// The store's limits, which only the user's policy sets.
+pub fn store_limits() -> anyhow::Result<Limits> {
+    let home = home()?;
+    let config = files::read_policy(&user_policy_path(&home), Author::User, Anchors { base: &home, home: &home })?;
+    Ok(limits(config.as_slice()))
+}
+
+fn limits(files: &[Config]) -> Limits {
+    files.iter().rev().fold(Limits::default(), |limits, file| Limits {
+        max_bytes: file.store.max_bytes.unwrap_or(limits.max_bytes),
+        max_age_days: file.store.max_age_days.unwrap_or(limits.max_age_days),
+        min_free_bytes: file.store.min_free_bytes.unwrap_or(limits.min_free_bytes),
+    })
+}

@@ -1,0 +1,154 @@
+//! Knowing a program by the file that it runs, as installed before the run.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use policy::{Actor, Need};
+use rustc_hash::FxHashMap;
+
+use crate::git::{Git, LaunchTime};
+
+/// Where Docker looks for `docker compose` and `docker buildx`.
+const DOCKER_PLUGINS: [&str; 4] = [
+    "/usr/local/lib/docker/cli-plugins",
+    "/usr/local/libexec/docker/cli-plugins",
+    "/usr/lib/docker/cli-plugins",
+    "/usr/libexec/docker/cli-plugins",
+];
+
+pub(super) struct Programs {
+    launch: LaunchTime,
+    search_path: Vec<PathBuf>,
+    home: PathBuf,
+    /// The real files of each program that has been asked about.
+    installed: Mutex<FxHashMap<String, Arc<[PathBuf]>>>,
+    usual_exec_paths: OnceLock<Vec<PathBuf>>,
+    reported_exec_paths: OnceLock<Vec<PathBuf>>,
+}
+
+impl Programs {
+    pub(super) fn new(launch: LaunchTime, home: &Path) -> Self {
+        let search_path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        Self {
+            launch,
+            search_path: std::env::split_paths(&search_path).filter(|folder| folder.is_absolute()).collect(),
+            home: home.to_owned(),
+            installed: Mutex::default(),
+            usual_exec_paths: OnceLock::new(),
+            reported_exec_paths: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn is_program(&self, actor: &dyn Actor, program: &str) -> bool {
+        let files = self.files(program);
+        let is_one = |file: &Path| files.iter().any(|known| known.as_os_str() == file) && self.is_from_before(file);
+        if files.is_empty() || is_one(actor.exe()) {
+            return !files.is_empty();
+        }
+        // `#!/usr/bin/env node` ends as a plain `node /path/to/script`.
+        let argv = actor.lineage().next().unwrap_or_default();
+        let named = policy::launched(argv).and_then(<[_]>::first).map(Path::new).filter(|script| script.is_absolute());
+        let mut scripts = actor.script().into_iter().chain(named).flat_map(fs::canonicalize);
+        scripts.any(|script| is_one(&script)) && self.is_from_before(actor.exe())
+    }
+
+    pub(super) fn is_git(&self, actor: &dyn Actor) -> Result<bool, Need> {
+        let is_gits = |file: &&Path| file.file_name().is_some_and(|name| name.as_bytes().starts_with(b"git"));
+        let Some(file) = [actor.exe()].into_iter().chain(actor.script()).find(is_gits) else {
+            // A `git` on PATH may be a symlink to a file of any name.
+            return Ok(
+                self.files("git").iter().any(|git| git.as_os_str() == actor.exe()) && self.is_from_before(actor.exe())
+            );
+        };
+        let is_in = |folders: &[PathBuf]| folders.iter().any(|folder| file.parent() == Some(folder));
+        // The usual folders are tried first, so that git's own work seldom waits for a process.
+        Ok(self.is_from_before(file)
+            && (self.is_program(actor, "git")
+                || is_in(self.usual_exec_paths.get_or_init(|| self.find_usual_exec_paths()))
+                || self
+                    .reported_exec_paths
+                    .get()
+                    .ok_or(Need::GitExecPath)?
+                    .iter()
+                    .any(|it| it == file || file.parent() == Some(it))))
+    }
+
+    /// Asks each git. The main program is listed too, since a wrapper on PATH hides it.
+    pub(super) fn fetch_exec_paths(&self) {
+        self.reported_exec_paths.get_or_init(|| {
+            let gits = self.files("git");
+            let folders = gits.iter().flat_map(|git| Git::new(git.clone()).exec_path());
+            folders.flat_map(|folder| [folder.join("git"), folder]).flat_map(fs::canonicalize).collect()
+        });
+    }
+
+    /// The git that we run ourselves. It is called by its name on PATH, which a version manager's shim goes by.
+    pub(super) fn git(&self) -> Option<Git> {
+        self.candidates("git").into_iter().find(|entry| self.installed_file(entry).is_some()).map(Git::new)
+    }
+
+    pub(super) fn files(&self, program: &str) -> Arc<[PathBuf]> {
+        let mut installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(files) = installed.get(program) {
+            return files.clone();
+        }
+        let mut files: Vec<PathBuf> =
+            self.candidates(program).iter().filter_map(|it| self.installed_file(it)).collect();
+        files.extend(self.companions(program, &files).iter().filter_map(|it| self.installed_file(it)));
+        files.dedup();
+        installed.entry(program.to_owned()).or_insert(files.into()).clone()
+    }
+
+    fn candidates(&self, program: &str) -> Vec<PathBuf> {
+        if program.starts_with('/') {
+            return vec![program.into()];
+        }
+        self.search_path.iter().map(|folder| folder.join(program)).collect()
+    }
+
+    /// Where the real program is, for those whose file on PATH only starts it.
+    fn companions(&self, program: &str, files: &[PathBuf]) -> Vec<PathBuf> {
+        let in_each = |folder: PathBuf, rest: String| {
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path().join(&rest)).collect()
+        };
+        match program {
+            "cargo" => {
+                let rustup = std::env::var_os("RUSTUP_HOME").map_or_else(|| self.home.join(".rustup"), PathBuf::from);
+                in_each(rustup.join("toolchains"), "bin/cargo".into())
+            }
+            "gcloud" => files.iter().filter_map(|file| Some(file.parent()?.join("../lib/gcloud.py"))).collect(),
+            "docker-compose" | "docker-buildx" => {
+                let folders =
+                    DOCKER_PLUGINS.map(PathBuf::from).into_iter().chain([self.home.join(".docker/cli-plugins")]);
+                folders.map(|folder| folder.join(program)).collect()
+            }
+            _ if files.iter().any(|file| file.file_name() == Some(OsStr::new("pg_wrapper"))) => {
+                in_each("/usr/lib/postgresql".into(), format!("bin/{program}"))
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn find_usual_exec_paths(&self) -> Vec<PathBuf> {
+        let gits = self.files("git");
+        let prefixes = gits.iter().filter_map(|git| git.parent()?.parent());
+        let usual = prefixes.flat_map(|prefix| ["lib/git-core", "libexec/git-core"].map(|rest| prefix.join(rest)));
+        usual.flat_map(fs::canonicalize).collect()
+    }
+
+    /// The real file behind `entry`, if it can be run and the run has made neither it nor the symlink to it.
+    fn installed_file(&self, entry: &Path) -> Option<PathBuf> {
+        let file = self.is_from_before(entry).then(|| fs::canonicalize(entry).ok())??;
+        let is_runnable =
+            |it: fs::Metadata| it.is_file() && (it.mode() & 0o111 != 0 || file.extension() == Some("py".as_ref()));
+        (fs::metadata(&file).is_ok_and(is_runnable) && self.is_from_before(&file)).then_some(file)
+    }
+
+    fn is_from_before(&self, file: &Path) -> bool {
+        fs::symlink_metadata(file).is_ok_and(|file| self.launch.is_after_last_change(&file))
+    }
+}
