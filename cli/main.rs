@@ -2,6 +2,7 @@
 
 mod commands;
 mod git;
+mod guard;
 mod session;
 mod settings;
 

@@ -67,6 +67,12 @@ impl Receipt {
     }
 }
 
+impl PartialEq for Receipt {
+    fn eq(&self, other: &Receipt) -> bool {
+        self.serial == other.serial
+    }
+}
+
 impl std::fmt::Debug for Receipt {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "Receipt for call {} by thread {}", self.serial, self.trap.thread)

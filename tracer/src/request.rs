@@ -79,6 +79,11 @@ impl PathArg {
         self.bytes.is_empty()
     }
 
+    /// Whether a relative path starts at an open folder, not at the working directory.
+    pub fn starts_at_descriptor(&self) -> bool {
+        self.base != Base::Cwd && !self.is_absolute()
+    }
+
     pub fn has_trailing_slash(&self) -> bool {
         self.bytes.ends_with(b"/")
     }

@@ -142,6 +142,14 @@ impl Keeper {
         swap().map_err(unwritable).inspect_err(|_| _ = fs::unlinkat(shelf, &copy_name, AtFlags::empty()))
     }
 
+    /// The precious files of this run that are links to an inode. It lists the shelf, and so is slow.
+    pub fn links_to(&self, dev: u64, ino: u64) -> Vec<String> {
+        let folder = Worth::Precious.folder();
+        let entries = std::fs::read_dir(self.account.folder.join(folder)).into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.metadata().is_ok_and(|file| (file.dev(), file.ino()) == (dev, ino)));
+        links.map(|entry| format!("{folder}/{}", entry.file_name().display())).collect()
+    }
+
     /// Drops what was kept for a call that then failed.
     pub fn discard(&self, kept: &Kept, _state: &State) {
         for (worth, name) in [&kept.file].into_iter().chain(&kept.anchor).filter_map(|file| Worth::locate(file)) {

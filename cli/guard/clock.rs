@@ -1,0 +1,93 @@
+//! The work that no call prompts: settling the last calls, seeing files closed, dropping questions whose caller has gone.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use record::{Closed, Entry};
+
+use super::Guard;
+use super::disk::{self, inode, is_within};
+use super::engine::Engine;
+use super::writers::Found;
+
+const TICK: Duration = Duration::from_millis(15);
+
+impl Engine {
+    pub fn has_loose_ends(&self) -> bool {
+        !self.flights.is_empty() || !self.writers.is_empty() || self.questions.any_open()
+    }
+}
+
+impl Guard {
+    /// Starts the clock unless it runs. It stops by itself, so an idle run costs nothing.
+    pub(super) fn wind_clock(self: &Arc<Self>) {
+        if self.ticking.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let guard = Arc::clone(self);
+        let ticking = std::thread::Builder::new().name("clock".into()).spawn(move || {
+            loop {
+                std::thread::sleep(TICK);
+                guard.tie_up(Ending::No);
+                guard.withdraw_abandoned();
+                let engine = guard.engine();
+                if !engine.has_loose_ends() {
+                    guard.ticking.store(false, Ordering::Relaxed);
+                    return;
+                }
+            }
+        });
+        if ticking.is_err() {
+            self.ticking.store(false, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn tie_up(&self, ending: Ending) {
+        let _one_round_at_a_time = self.rounds.lock();
+        let mut round = {
+            let engine = &mut *self.engine();
+            engine.settle_where(|_| true, ending == Ending::AllGone);
+            let flights = &engine.flights;
+            engine.writers.draw_round(ending != Ending::No, |file, path| {
+                let mut sides = flights.iter().flat_map(|flight| std::iter::once(&flight.from).chain(&flight.to));
+                sides.any(|side| is_within(path, &side.path) || side.stat.is_some_and(|stat| inode(&stat) == file))
+            })
+        };
+        round.run();
+        // In batches, so that the receiving thread never waits long for the lock.
+        for probes in round.probes.chunks(32) {
+            let mut engine = self.engine();
+            for probe in probes {
+                let stat = match probe.found {
+                    Found::Open(stat) if ending != Ending::No => Some(stat),
+                    Found::Closed(stat) => Some(stat),
+                    _ => None,
+                };
+                if let (true, Some(stat)) = (engine.writers.accept(probe), stat) {
+                    let after = disk::with_at(&probe.path, |at| engine.state_of(&stat, at));
+                    engine.recorder.push(&Entry::Closed(Closed { path: probe.path.as_path().into(), after }));
+                }
+            }
+        }
+        // Lines that cannot be written stay buffered, and the next change reports it.
+        let _ = self.engine().recorder.flush();
+    }
+
+    fn withdraw_abandoned(&self) {
+        let engine = self.engine();
+        for (key, id) in engine.questions.in_queue() {
+            if engine.parked.get(&key).is_some_and(|waiting| waiting.iter().all(|held| !held.call.is_waiting())) {
+                self.desk.withdraw(id);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    No,
+    /// Files are recorded as they are now, open or not, though processes remain.
+    ForNow,
+    AllGone,
+}

@@ -1,0 +1,429 @@
+//! The one way that a call takes: intent, verdict, question, keeping, record, release.
+//!
+//! Nothing here blocks. Where a call needs something slow it comes back as a `Wait`, and starts again afterwards.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use policy::{Keep, Kind, Op, Place, Side, Verdict};
+use record::{Answered, Call, Entry, KeptHow, Mode, Outcome, Start, State, Unkept};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tracer::{HeldCall, Process, Receipt, Request};
+
+use super::burst::Burst;
+use super::disk::{Inode, inode};
+use super::dry_run::Shadow;
+use super::intent::{self, Deed, Intent, NoIntent, Spot};
+use super::judge::{Judge, Ruled};
+use super::keeping::{Harm, Keeping, NotKept};
+use super::origins::is_disposable;
+use super::outcomes::{self, Flight, Related};
+use super::questions::{Concern, Questions, Settled};
+use super::recorder::Recorder;
+use super::steps::{self, BURST, Steps};
+use super::telling::Refusals;
+use super::waiting::{Held, Key, Wait};
+use super::writers::Writers;
+use crate::session::{Answer, Desk};
+
+/// How long a call waits for another thread's call on the same path to run.
+const LONGEST_TURN: Duration = Duration::from_millis(100);
+
+pub enum Reply {
+    Allow,
+    Refuse(i32),
+    Pretend,
+    PretendOpen(OwnedFd),
+}
+
+pub struct Engine {
+    pub judge: Arc<Judge>,
+    pub desk: Desk,
+    pub start: Start,
+    /// Files that the run inherited open for writing.
+    pub inherited: FxHashSet<Inode>,
+    pub recorder: Recorder,
+    pub keeping: Keeping,
+    pub flights: Vec<Flight>,
+    pub writers: Writers,
+    pub steps: Steps,
+    pub burst: Burst,
+    pub questions: Questions,
+    pub refusals: Refusals,
+    /// Present in a dry run.
+    pub shadow: Option<Shadow>,
+    pub parked: FxHashMap<Key, Vec<Held>>,
+    /// How many undos are at work.
+    pub pauses: usize,
+}
+
+/// A call that has been put to the policy.
+pub struct Case<'a> {
+    pub judge: &'a Judge,
+    pub call: &'a HeldCall,
+    pub process: &'a Arc<Process>,
+    pub intent: &'a Intent,
+    pub ruled: Ruled,
+    pub is_git: bool,
+}
+
+impl Case<'_> {
+    /// The path that the policy objects to.
+    pub fn asked_path(&self) -> &Path {
+        match (&self.intent.to, self.ruled.decision.blocked) {
+            (Some(to), Some((_, Side::To))) => &to.path,
+            _ => &self.intent.spot.path,
+        }
+    }
+
+    pub fn destroyed_path(&self) -> &Path {
+        &self.intent.to.as_ref().unwrap_or(&self.intent.spot).path
+    }
+}
+
+impl Engine {
+    pub fn consider(&mut self, held: &mut Held) -> Result<Reply, Wait> {
+        self.settle_thread(held.call.thread());
+        let intent = loop {
+            let intent = match intent::of(&held.call, self.shadow.as_ref()) {
+                Ok(intent) => intent,
+                Err(reason) => return self.without_intent(&held.call, reason),
+            };
+            match self.settle_related(&intent) {
+                Related::Settled => {}
+                Related::Running(receipts) if intent.deed.changes_disk() && !held.waited_its_turn => {
+                    held.waited_its_turn = true;
+                    return Err(await_turn(held.call.thread(), receipts));
+                }
+                _ => break intent,
+            }
+        };
+        if self.is_own_business(&held.call, &intent) {
+            return Ok(Reply::Allow);
+        }
+        if self.pauses > 0 && intent.deed.changes_disk() {
+            return Err(Wait::behind(Key::Pause));
+        }
+        let process = match held.call.process() {
+            Ok(process) => process,
+            Err(error) => return Ok(self.unreadable(&held.call, true, format!("its process is unknown: {error}"))),
+        };
+        let judge = Arc::clone(&self.judge);
+        let ruled = judge.decide(&intent, &process)?;
+        let case = Case { judge: &judge, call: &held.call, process: &process, intent: &intent, ruled, is_git: false };
+        if is_unremarkable(&case) && (self.shadow.is_none() || intent.deed != Deed::Read) {
+            return Ok(Reply::Allow);
+        }
+        let case = Case { is_git: judge.is_git(&process)?, ..case };
+        self.decide(&case, held.refused.take())
+    }
+
+    /// A write to an inherited stream, or the times of a file that is being written, which its closing will record.
+    fn is_own_business(&mut self, call: &HeldCall, intent: &Intent) -> bool {
+        let Some(stat) = &intent.spot.stat else { return false };
+        if intent.deed == Deed::Times && self.writers.is_open(stat) {
+            self.writers.touch(stat);
+            self.writers.opened(stat, &intent.spot.path, Some((call.thread(), call.receipt())));
+            return true;
+        }
+        (intent.deed.changes_content() || intent.deed == Deed::Times) && self.inherited.contains(&inode(stat))
+    }
+
+    fn decide(&mut self, case: &Case<'_>, refused: Option<Settled>) -> Result<Reply, Wait> {
+        let decision = &case.ruled.decision;
+        let mut line = self.line(case);
+        if decision.absolute || (decision.verdict == Verdict::Deny && self.start.mode != Mode::Observe) {
+            line.allow_flag = case.judge.allow_rule(case.intent, decision, None).map(|rule| rule.flag());
+            return Ok(self.refuse(line, Some(case.process)));
+        }
+        let deleted = case.intent.spot.stat.filter(|_| case.intent.deed == Deed::Delete);
+        let by_git_itself = case.is_git && !super::recognise::is_git_clean(case.process);
+        let mut counted = deleted
+            .filter(|_| !by_git_itself)
+            .and_then(|stat| steps::counted(case.judge, &case.intent.spot.path, &stat, &case.ruled));
+        let settled = match refused {
+            Some(refused) => Some(refused),
+            None => self
+                .concern(case, counted.as_ref())?
+                .map(|concern| self.answer_to(case, &concern, self.answer_of_mode(case)))
+                .transpose()?,
+        };
+        if let Some(settled) = &settled {
+            self.annotate(&mut line, settled);
+            if settled.claim.rule == BURST {
+                self.burst.keep_alive();
+            }
+            if !settled.answer.yes {
+                self.step_reached(case.process, &case.intent.spot.path);
+                return Ok(self.refuse(line, Some(case.process)));
+            }
+            counted = None;
+        }
+        let reply = self.carry_out(case, line)?;
+        if deleted.is_some() {
+            self.step_reached(case.process, &case.intent.spot.path);
+        }
+        if let Some(file) = counted.filter(|_| !matches!(reply, Reply::Refuse(_))) {
+            self.burst.add(file, case.judge);
+        }
+        Ok(reply)
+    }
+
+    fn concern(&mut self, case: &Case<'_>, counted: Option<&super::survey::Counted>) -> Result<Option<Concern>, Wait> {
+        let (decision, path) = (&case.ruled.decision, &case.intent.spot.path);
+        if case.intent.deed == Deed::Delete && decision.verdict != Verdict::Deny {
+            let hold = self.hold_on(case.call, case.process, path, case.is_git)?;
+            if let Some(hold) = hold.filter(|_| !(decision.explicit && decision.verdict == Verdict::Allow)) {
+                return Ok(Some(Concern::Step(hold)));
+            }
+        }
+        Ok(match (decision.verdict, counted) {
+            (Verdict::Ask, _) => Some(Concern::Policy),
+            (Verdict::Allow, Some(file)) => self.burst_hold(file, path)?.map(Concern::Step),
+            _ => None,
+        })
+    }
+
+    /// Observing refuses nothing. A dry run pretends every change, and does nothing else that would be held.
+    fn answer_of_mode(&self, case: &Case<'_>) -> Option<Answer> {
+        let yes = match self.start.mode {
+            Mode::Enforce => return None,
+            Mode::Observe => true,
+            Mode::DryRun => case.intent.deed.changes_disk(),
+        };
+        Some(Answer { yes, how: Answered::Flag })
+    }
+
+    /// Keeps, records and releases a call that may go ahead.
+    fn carry_out(&mut self, case: &Case<'_>, mut line: Box<Call>) -> Result<Reply, Wait> {
+        let pretended =
+            self.shadow.as_mut().filter(|shadow| !shadow.lets_through(case)).map(|shadow| shadow.pretend(case));
+        let is_real = pretended.is_none() && case.intent.deed.changes_disk();
+        if is_real && let Some(refusal) = self.keep(case, &mut line)? {
+            return Ok(refusal);
+        }
+        if case.intent.deed == Deed::Read && is_unremarkable(case) {
+            return Ok(pretended.unwrap_or(Reply::Allow));
+        }
+        if is_real && !is_disposable(case.ruled.decision.place) {
+            line.folder_times
+                .extend(case.intent.changed_names().filter_map(|spot| self.recorder.first_folder_time(&spot.path)));
+        }
+        let mut line = self.recorder.call(line, Some(case.process));
+        if let Err(error) = self.recorder.flush()
+            && is_real
+            && case.ruled.decision.keep == Keep::Always
+            && self.start.mode == Mode::Enforce
+        {
+            self.recorder.push(&Entry::Outcome(Outcome { seq: line.seq, done: false, after: None }));
+            (line.rule, line.wanted) = ("not-recorded".into(), Verdict::Deny);
+            line.reason = Some(format!("the journal cannot be written: {error}"));
+            return Ok(self.refuse(line, Some(case.process)));
+        }
+        self.tell_release(case, &line);
+        if is_real {
+            self.take_off(case, *line);
+        }
+        Ok(pretended.unwrap_or(Reply::Allow))
+    }
+
+    /// Keeps what the call destroys. Returns a refusal if that fails and nobody says to go ahead.
+    fn keep(&mut self, case: &Case<'_>, line: &mut Box<Call>) -> Result<Option<Reply>, Wait> {
+        let (intent, keep) = (case.intent, case.ruled.decision.keep);
+        let (spot, state, harm) = match (&intent.deed, &intent.to) {
+            (Deed::Rename { exchange: false }, Some(to)) => (to, &mut line.replaced, Harm::Unlinks),
+            (Deed::Delete, _) => (&intent.spot, &mut line.before, Harm::Unlinks),
+            (Deed::Write { appends: true, truncates: false, .. }, _) => (&intent.spot, &mut line.before, Harm::Appends),
+            (Deed::Write { .. } | Deed::Resize, _) => (&intent.spot, &mut line.before, Harm::Overwrites),
+            (Deed::Chmod { .. } | Deed::Chown | Deed::Xattr | Deed::Times, _) => {
+                if let Some(before) = &mut line.before {
+                    before.xattrs = record::read_xattrs(intent.spot.at().0, intent.spot.at().1).ok();
+                }
+                return Ok(None);
+            }
+            _ => return Ok(None),
+        };
+        let (Some(stat), Some(state)) = (&spot.stat, state) else { return Ok(None) };
+        let cause = match self.keeping.keep(spot, stat, state, harm, keep) {
+            Ok(()) => return Ok(None),
+            Err(NotKept::Wait(wait)) => return Err(wait),
+            Err(NotKept::Failed(cause)) => cause,
+        };
+        state.unkept = Some(Unkept::Failed(cause.clone()));
+        if self.start.mode == Mode::Observe || outcomes::is_bound_to_fail(spot, harm) {
+            return Ok(None);
+        }
+        let settled = self.answer_to(case, &Concern::NotKept(cause), None)?;
+        self.annotate(line, &settled);
+        Ok((!settled.answer.yes).then(|| self.refuse(line.clone(), Some(case.process))))
+    }
+
+    fn take_off(&mut self, case: &Case<'_>, line: Call) {
+        let decision = &case.ruled.decision;
+        let side = |spot: &Spot, place| outcomes::Side { path: spot.path.clone(), stat: spot.stat, place };
+        case.intent.spots().filter_map(|spot| spot.stat.as_ref()).for_each(|stat| self.writers.touch(stat));
+        let linked = |mut state: State| Some((state.kept.take().filter(|kept| kept.how == KeptHow::Link)?, state));
+        self.flights.push(Flight {
+            seq: line.seq,
+            thread: case.call.thread(),
+            receipt: case.call.receipt(),
+            deed: case.intent.deed.clone(),
+            from: side(&case.intent.spot, decision.place),
+            to: case.intent.to.as_ref().map(|to| side(to, decision.to_place.unwrap_or(decision.place))),
+            link: line.before.into_iter().chain(line.replaced).find_map(linked),
+        });
+    }
+
+    fn line(&self, case: &Case<'_>) -> Box<Call> {
+        let (intent, decision) = (case.intent, &case.ruled.decision);
+        let state =
+            |spot: &Spot| Some(self.state_of(spot.stat.as_ref().filter(|_| intent.deed.changes_disk())?, spot.at()));
+        Box::new(Call {
+            op: intent.deed.op(),
+            path: intent.spot.path.as_path().into(),
+            to: intent.to.as_ref().map(|to| to.path.as_path().into()),
+            wanted: decision.verdict,
+            rule: decision.rule.clone(),
+            process: case.process.id,
+            place: Some(decision.place),
+            to_place: decision.to_place,
+            own: case.ruled.own,
+            git: case.is_git,
+            detail: intent.deed.detail(),
+            before: state(&intent.spot),
+            replaced: intent.to.as_ref().and_then(state),
+            reason: decision.reason.clone(),
+            ..blank_line(case.call)
+        })
+    }
+
+    fn annotate(&self, line: &mut Call, Settled { claim, answer }: &Settled) {
+        line.wanted = line.wanted.max(Verdict::Ask);
+        line.rule = claim.rule.clone();
+        line.reason = Some(claim.reason.clone());
+        line.allow_flag = claim.lift.as_ref().map(policy::RuleText::flag);
+        line.answer = (self.start.mode == Mode::Enforce).then_some(answer.how);
+        let is_wider = claim.scope.root != line.path.as_path()
+            && line.to.as_ref().is_none_or(|to| claim.scope.root != to.as_path());
+        let is_step = claim.op != Op::Exec && (is_wider || claim.scope.trees.is_some());
+        line.root = (is_step && claim.rule != super::questions::NOT_KEPT).then(|| claim.scope.root.as_path().into());
+    }
+
+    fn refuse(&mut self, mut line: Box<Call>, process: Option<&Arc<Process>>) -> Reply {
+        line.verdict = Verdict::Deny;
+        let line = self.recorder.call(line, process.map(|process| &**process));
+        // The refusal stands whether or not its line can be written yet.
+        let _ = self.recorder.flush();
+        self.tell_refusal(&line, process);
+        Reply::Refuse(libc::EACCES)
+    }
+
+    fn without_intent(&mut self, call: &HeldCall, reason: NoIntent) -> Result<Reply, Wait> {
+        let only_reads = matches!(call.request(), Request::Open { write: false, create: false, truncate: false, .. });
+        let errno = match reason {
+            NoIntent::Free => return Ok(Reply::Allow),
+            NoIntent::Unreadable { changes, why } => return Ok(self.unreadable(call, changes, why)),
+            NoIntent::WritesDeleted(stat) => {
+                return match self.keeping.protect_deleted(&stat) {
+                    Ok(()) if self.shadow.is_some() => Ok(Reply::Refuse(libc::EACCES)),
+                    Ok(()) => Ok(Reply::Allow),
+                    Err(NotKept::Wait(wait)) => Err(wait),
+                    Err(NotKept::Failed(cause)) => {
+                        Ok(self.unreadable(call, true, format!("its kept copy would be lost: {cause}")))
+                    }
+                };
+            }
+            NoIntent::FullFolder(folder) => {
+                if let Ok(process) = call.process() {
+                    self.steps.rmdir_failed(&process, folder);
+                }
+                libc::ENOTEMPTY
+            }
+            NoIntent::Futile(errno) => errno,
+        };
+        // What is futile in a dry run's pretended tree may not be in the real one.
+        Ok(match errno {
+            _ if self.shadow.is_none() || only_reads => Reply::Allow,
+            0 => Reply::Pretend,
+            errno => Reply::Refuse(errno),
+        })
+    }
+
+    /// A change whose target cannot be known is refused. A read is not, or the program could not load its libraries.
+    fn unreadable(&mut self, call: &HeldCall, changes: bool, why: String) -> Reply {
+        if !call.is_waiting() {
+            return Reply::Refuse(libc::EACCES);
+        }
+        let process = call.process().ok();
+        if !changes {
+            let program = process.map(|process| record::text::printable(&process.exe)).unwrap_or_default();
+            self.recorder.note(format!("some reads by {program} could not be checked"));
+            return Reply::Allow;
+        }
+        let process_id = process.as_ref().map_or(0, |process| process.id);
+        let line = Box::new(Call { process: process_id, reason: Some(why), ..blank_line(call) });
+        if self.start.mode != Mode::Observe {
+            return self.refuse(line, process.as_ref());
+        }
+        self.recorder.call(line, process.as_deref());
+        let _ = self.recorder.flush();
+        Reply::Allow
+    }
+}
+
+/// An ordinary read, or a write to a terminal or a pipe: allowed, and not worth a line.
+fn is_unremarkable(case: &Case<'_>) -> bool {
+    let decision = &case.ruled.decision;
+    let is_stream = matches!(case.intent.spot.kind(), Some(Kind::CharDevice | Kind::Fifo | Kind::Socket));
+    decision.verdict == Verdict::Allow
+        && match case.intent.deed {
+            Deed::Read => decision.place != Place::Secret || case.ruled.own,
+            Deed::Write { .. } => is_stream || decision.place == Place::Device,
+            _ => false,
+        }
+}
+
+/// The line of a call of which nothing is known but its name.
+fn blank_line(call: &HeldCall) -> Call {
+    Call {
+        seq: 0,
+        time: Timestamp::now(),
+        op: intent::likely_op(call),
+        path: record::Text::default(),
+        to: None,
+        verdict: Verdict::Allow,
+        wanted: Verdict::Deny,
+        rule: "unreadable".into(),
+        syscall: call.syscall().into(),
+        process: 0,
+        place: None,
+        to_place: None,
+        own: false,
+        git: false,
+        detail: None,
+        before: None,
+        replaced: None,
+        folder_times: Vec::new(),
+        root: None,
+        reason: None,
+        allow_flag: None,
+        answer: None,
+    }
+}
+
+fn await_turn(thread: i32, receipts: Vec<Receipt>) -> Wait {
+    Wait::job(Key::Turn(thread), move |guard| {
+        let started = Instant::now();
+        let threads_moved_on = || {
+            let mut engine = guard.engine();
+            engine.settle_where(|flight| receipts.contains(&flight.receipt), false);
+            !engine.flights.iter().any(|flight| receipts.contains(&flight.receipt))
+        };
+        while !threads_moved_on() && started.elapsed() < LONGEST_TURN {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    })
+}

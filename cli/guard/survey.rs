@@ -1,0 +1,169 @@
+//! Measures what a step would destroy, off the receiving thread and within a time limit.
+
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use policy::{Decision, Kind, Place, Verdict};
+use tracer::{Process, Stat};
+
+use super::disk::{self, kind_of};
+use super::judge::Judge;
+
+const TIME_LIMIT: Duration = Duration::from_millis(1200);
+const SAMPLE: usize = 10;
+
+/// A file from before the run whose loss counts toward the thresholds, unless git can restore it.
+pub struct Counted {
+    pub first_path: PathBuf,
+    pub size: u64,
+    pub mtime: (i64, u32),
+}
+
+impl Counted {
+    pub fn of(path: &Path, stat: &Stat, decision: &Decision, own: bool, first_path: Option<PathBuf>) -> Option<Self> {
+        let counts =
+            !own && !decision.explicit && decision.place == Place::Project && kind_of(stat.mode) != Kind::Folder;
+        counts.then(|| Self {
+            first_path: first_path.unwrap_or_else(|| path.to_owned()),
+            size: stat.size,
+            mtime: stat.mtime,
+        })
+    }
+
+    pub fn git_can_restore(&self, judge: &Judge) -> Result<bool, policy::Need> {
+        judge.settings.lookups.git_can_restore(&self.first_path, self.size, self.mtime)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Amount {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Amount {
+    pub fn add(&mut self, size: u64) {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(size);
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { files: self.files + other.files, bytes: self.bytes.saturating_add(other.bytes) }
+    }
+}
+
+/// The blast radius, as a question shows it.
+#[derive(Clone, Debug, Default)]
+pub struct Radius {
+    pub all: Amount,
+    /// The time limit cut the walk short.
+    pub at_least: bool,
+    pub oldest: Option<(i64, u32)>,
+    pub sample: Vec<PathBuf>,
+    /// Everything that git has no copy of, regenerable files apart. Measured only for a question.
+    pub unrestorable: Amount,
+    /// Files that undo can keep only by a link, or not at all.
+    pub disposable_files: u64,
+}
+
+impl Radius {
+    pub fn absorb(&mut self, other: &Self) {
+        self.all = self.all.plus(other.all);
+        self.unrestorable = self.unrestorable.plus(other.unrestorable);
+        self.disposable_files += other.disposable_files;
+        self.at_least |= other.at_least;
+        self.oldest = self.oldest.into_iter().chain(other.oldest).min();
+        self.sample.extend(other.sample.iter().take(SAMPLE.saturating_sub(self.sample.len())).cloned());
+    }
+}
+
+/// What lies under one root.
+#[derive(Default)]
+pub struct Tally {
+    pub radius: Radius,
+    pub counted: Vec<Counted>,
+    pub top_entries: u64,
+    /// The first entry that the policy would ask about.
+    pub asks: Option<(PathBuf, Decision)>,
+}
+
+pub struct Survey<'a> {
+    judge: &'a Judge,
+    process: &'a Process,
+    deadline: Instant,
+    /// Whether to ask git about every file.
+    for_question: bool,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(judge: &'a Judge, process: &'a Process, for_question: bool) -> Self {
+        Self { judge, process, deadline: Instant::now() + TIME_LIMIT, for_question }
+    }
+
+    /// Breadth first, so that a walk cut short has still seen what lies near the top.
+    pub fn tally(&self, root: &Path, recursive: bool, mirror: Option<&Path>) -> Tally {
+        let mut tally = Tally::default();
+        let Ok(Some(stat)) = Stat::of(root) else { return tally };
+        let is_folder = kind_of(stat.mode) == Kind::Folder;
+        if !is_folder || (recursive && mirror.is_none()) {
+            self.count(&mut tally, root, &stat, !is_folder);
+        }
+        let mut folders = VecDeque::from_iter((is_folder && recursive).then(|| root.to_owned()));
+        while let Some(folder) = folders.pop_front() {
+            let Ok(handle) = disk::with_at(&folder, disk::open_folder) else { continue };
+            let mut names = disk::entries(&handle, usize::MAX);
+            if folder == root {
+                names.sort_unstable_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
+            }
+            for name in names {
+                if Instant::now() > self.deadline {
+                    tally.radius.at_least = true;
+                    return tally;
+                }
+                let Ok(Some(stat)) = Stat::at(handle.as_fd(), name.as_ref()) else { continue };
+                let path = folder.join(name);
+                if !mirror.is_some_and(|mirror| disk::rebased(&path, root, mirror).symlink_metadata().is_ok()) {
+                    tally.top_entries += u64::from(folder == root);
+                    self.count(&mut tally, &path, &stat, true);
+                }
+                if kind_of(stat.mode) == Kind::Folder {
+                    folders.push_back(path);
+                }
+            }
+        }
+        tally
+    }
+
+    fn count(&self, tally: &mut Tally, path: &Path, stat: &Stat, sampled: bool) {
+        let radius = &mut tally.radius;
+        let is_folder = kind_of(stat.mode) == Kind::Folder;
+        if sampled && radius.sample.len() < SAMPLE {
+            radius.sample.push(path.to_owned());
+        }
+        radius.oldest = Some(radius.oldest.map_or(stat.mtime, |oldest| oldest.min(stat.mtime)));
+        if !is_folder {
+            radius.all.add(stat.size);
+        }
+        // Without an answer here, the entry is still judged when the delete reaches it.
+        let Some((decision, past)) = self.judge.patiently(|| self.judge.decide_delete(path, stat, self.process)) else {
+            radius.at_least = true;
+            return;
+        };
+        if self.for_question && !is_folder {
+            let first_path = past.first_path.as_deref().unwrap_or(path);
+            let in_git = || self.judge.settings.lookups.git_can_restore(first_path, stat.size, stat.mtime);
+            if decision.keep != policy::Keep::Always {
+                radius.disposable_files += 1;
+            } else if self.judge.patiently(in_git) != Some(true) {
+                radius.unrestorable.add(stat.size);
+            }
+        }
+        tally.counted.extend(Counted::of(path, stat, &decision, past.own, past.first_path));
+        if decision.verdict == Verdict::Ask && tally.asks.is_none() {
+            tally.asks = Some((path.to_owned(), decision));
+        }
+    }
+}

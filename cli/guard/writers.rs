@@ -1,0 +1,183 @@
+//! Files that the run has opened for writing, until each is seen closed.
+//!
+//! `close` is not trapped. The clock asks the kernel whether a file still has a writer, and then records the file as
+//! the run left it: a later difference is someone else's work, which undo must spare.
+
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use policy::Kind;
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::{Mode, OFlags};
+use tracer::{Receipt, Stat};
+
+use super::disk::{self, Inode, inode, is_within, kind_of, rebased};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Writers {
+    open: FxHashMap<Inode, OpenFile>,
+    /// By thread, a call on an open file that may not have run yet.
+    unfinished: FxHashMap<i32, (Inode, Receipt)>,
+    gate: Arc<Gate>,
+}
+
+struct OpenFile {
+    /// Its names, as far as the run has shown them.
+    paths: Vec<PathBuf>,
+    since: Instant,
+    next_look: Instant,
+}
+
+/// Files that a call has touched since the present round of probes was drawn up.
+///
+/// A probe holds a lease for a moment, which would fail a non-blocking open. It holds this lock meanwhile, and a call
+/// passes through the lock before it is released.
+#[derive(Default)]
+pub struct Gate(Mutex<FxHashSet<Inode>>);
+
+impl Gate {
+    fn touched(&self) -> MutexGuard<'_, FxHashSet<Inode>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Probe {
+    pub file: Inode,
+    pub path: PathBuf,
+    pub found: Found,
+}
+
+pub enum Found {
+    Closed(Stat),
+    /// Still open, or on a file system that will not say.
+    Open(Stat),
+    /// Someone else has moved or replaced it.
+    Lost,
+    NotLooked,
+}
+
+/// One round of probes, made off the engine's lock.
+pub struct Round {
+    pub probes: Vec<Probe>,
+    gate: Arc<Gate>,
+}
+
+impl Round {
+    pub fn run(&mut self) {
+        for probe in &mut self.probes {
+            let touched = self.gate.touched();
+            if !touched.contains(&probe.file) {
+                probe.found = disk::with_at(&probe.path, |at| look(at, probe.file));
+            }
+        }
+    }
+}
+
+fn look(at: disk::At<'_>, file: Inode) -> Found {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let opened = rustix::fs::openat(at.0, at.1, flags, Mode::empty());
+    let closed = opened.is_ok_and(|file| matches!(tracer::has_writers(file.as_fd()), Ok(false)));
+    match Stat::at(at.0, at.1) {
+        Ok(Some(stat)) if inode(&stat) == file && closed => Found::Closed(stat),
+        Ok(Some(stat)) if inode(&stat) == file => Found::Open(stat),
+        _ => Found::Lost,
+    }
+}
+
+impl Writers {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub fn is_open(&self, stat: &Stat) -> bool {
+        self.open.contains_key(&inode(stat))
+    }
+
+    pub fn opened(&mut self, stat: &Stat, path: &Path, unfinished: Option<(i32, Receipt)>) {
+        let now = Instant::now();
+        let file = self.open.entry(inode(stat)).or_insert(OpenFile { paths: Vec::new(), since: now, next_look: now });
+        (file.since, file.next_look) = (now, now);
+        if !file.paths.iter().any(|known| known == path) {
+            file.paths.push(path.to_owned());
+        }
+        if let Some((thread, receipt)) = unfinished {
+            self.unfinished.insert(thread, (inode(stat), receipt));
+        }
+    }
+
+    pub fn thread_moved_on(&mut self, thread: i32) {
+        self.unfinished.remove(&thread);
+    }
+
+    /// A call on this file is about to be released, so a probe made meanwhile says nothing.
+    pub fn touch(&self, stat: &Stat) {
+        if self.is_open(stat) {
+            self.gate.touched().insert(inode(stat));
+        }
+    }
+
+    pub fn linked(&mut self, stat: &Stat, path: &Path) {
+        if let Some(file) = self.open.get_mut(&inode(stat)) {
+            file.paths.push(path.to_owned());
+        }
+    }
+
+    pub fn forget(&mut self, path: &Path, stat: Option<&Stat>, last_name: bool) {
+        let Some(key) = stat.map(inode) else { return };
+        let Some(file) = self.open.get_mut(&key) else { return };
+        file.paths.retain(|known| known != path);
+        if last_name || file.paths.is_empty() {
+            self.open.remove(&key);
+        }
+    }
+
+    /// Takes one move, or the two of an exchange: the old name, what stood there, and the new name.
+    pub fn renamed<'a>(&mut self, moves: impl Iterator<Item = (&'a Path, Stat, &'a Path)>) {
+        let moves: Vec<_> = moves.collect();
+        let follow = |file: &mut OpenFile| {
+            for path in &mut file.paths {
+                if let Some((from, _, to)) = moves.iter().find(|(from, ..)| is_within(path, from)) {
+                    *path = rebased(path, from, to);
+                }
+            }
+        };
+        if moves.iter().any(|(_, stat, _)| kind_of(stat.mode) == Kind::Folder) {
+            self.open.values_mut().for_each(follow);
+            return;
+        }
+        for (_, stat, _) in &moves {
+            self.open.get_mut(&inode(stat)).map(follow);
+        }
+    }
+
+    /// The files that are due, or `all`, less those for which `busy` holds.
+    pub fn draw_round(&mut self, all: bool, busy: impl Fn(Inode, &Path) -> bool) -> Round {
+        self.gate.touched().clear();
+        self.unfinished.retain(|_, (_, receipt)| !receipt.has_returned());
+        let now = Instant::now();
+        let mut probes = Vec::new();
+        for (&key, file) in &mut self.open {
+            let unfinished = self.unfinished.values().any(|(file, _)| *file == key);
+            let Some(path) = file.paths.last().filter(|_| all || file.next_look <= now) else { continue };
+            if !unfinished && !busy(key, path) {
+                file.next_look = now + (now.duration_since(file.since) / 4).min(LONGEST_PAUSE);
+                probes.push(Probe { file: key, path: path.clone(), found: Found::NotLooked });
+            }
+        }
+        Round { probes, gate: Arc::clone(&self.gate) }
+    }
+
+    /// Whether what `probe` found still holds. If so, a file that it found closed or lost is forgotten.
+    pub fn accept(&mut self, probe: &Probe) -> bool {
+        let unmoved = self.open.get(&probe.file).is_some_and(|file| file.paths.contains(&probe.path));
+        let holds = unmoved && !self.gate.touched().contains(&probe.file);
+        if holds && matches!(probe.found, Found::Closed(_) | Found::Lost) {
+            self.open.remove(&probe.file);
+        }
+        holds
+    }
+}
