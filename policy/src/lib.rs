@@ -23,7 +23,8 @@ pub use action::*;
 pub use advice::{RuleText, command_pattern};
 pub use commands::{Arguments, GitCall, Risk, launched, pending_migrations_command};
 pub use config::{
-    Author, Config, ConfigError, FolderThresholds, MAX_POLICY_BYTES, Profile, StoreSettings, Thresholds, schema,
+    Author, Config, ConfigError, FolderThresholds, MAX_POLICY_BYTES, Profile, StoreSettings, Thresholds, parse_size,
+    schema,
 };
 pub use decide::Policy;
 pub use facts::{Facts, Host, Need, Resolved};

@@ -5,6 +5,7 @@ mod format;
 mod thresholds;
 mod units;
 
+pub use self::units::parse_size;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;

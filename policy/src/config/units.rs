@@ -15,6 +15,11 @@ pub(super) enum Amount {
 
 pub(super) const DAY: u64 = 24 * 60 * 60;
 
+/// Reads a size such as `500MB` or `2 GiB`, as a policy file would give it.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    Amount::WithUnit(text.into()).bytes()
+}
+
 impl Amount {
     pub(super) fn bytes(&self) -> Result<u64, String> {
         let factor = |unit: &str| {
