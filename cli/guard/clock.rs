@@ -12,6 +12,7 @@ use super::engine::Engine;
 use super::writers::Found;
 
 const TICK: Duration = Duration::from_millis(15);
+const TENDING: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub fn has_loose_ends(&self) -> bool {
@@ -25,6 +26,7 @@ impl Guard {
         if self.ticking.swap(true, Ordering::Relaxed) {
             return;
         }
+        self.tending.call_once(|| self.tend_store());
         let guard = Arc::clone(self);
         let ticking = std::thread::Builder::new().name("clock".into()).spawn(move || {
             loop {
@@ -41,6 +43,26 @@ impl Guard {
         if ticking.is_err() {
             self.ticking.store(false, Ordering::Relaxed);
         }
+    }
+
+    /// Watches the store's disk from now on: a build can fill it through a file that is already open.
+    fn tend_store(self: &Arc<Self>) {
+        let guard = Arc::downgrade(self);
+        // If this cannot start, or a prune fails, the next file that does not fit still prunes and reports.
+        let _ = std::thread::Builder::new().name("tending".into()).spawn(move || {
+            let mut told = Vec::new();
+            loop {
+                std::thread::sleep(TENDING);
+                let Some(guard) = guard.upgrade() else { return };
+                let keeper = guard.engine().keeping.keeper();
+                for announcement in keeper.tend().unwrap_or_default() {
+                    if !told.contains(&announcement) {
+                        guard.note(announcement.clone());
+                        told.push(announcement);
+                    }
+                }
+            }
+        });
     }
 
     pub(super) fn tie_up(&self, ending: Ending) {

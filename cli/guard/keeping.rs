@@ -86,6 +86,10 @@ impl Keeping {
         Self { keeper: keeper.into(), slots, versions, links, finished }
     }
 
+    pub fn keeper(&self) -> Arc<Keeper> {
+        Arc::clone(&self.keeper)
+    }
+
     pub fn finish(&self) {
         self.keeper.finish();
     }

@@ -23,7 +23,7 @@ mod writers;
 use std::collections::hash_map::Entry as Slot;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use jiff::Timestamp;
 use record::{Answered, End, Entry, Exit, Journal, Keeper, Mode, Start, Straggler, ToolCall};
@@ -43,6 +43,7 @@ pub struct Guard {
     /// Changed only under the engine's lock.
     ticking: AtomicBool,
     rounds: Mutex<()>,
+    tending: Once,
 }
 
 impl Guard {
@@ -73,7 +74,14 @@ impl Guard {
             parked: rustc_hash::FxHashMap::default(),
             pauses: 0,
         };
-        Arc::new(Self { judge, desk, engine: engine.into(), ticking: false.into(), rounds: Mutex::default() })
+        Arc::new(Self {
+            judge,
+            desk,
+            engine: engine.into(),
+            ticking: false.into(),
+            rounds: Mutex::default(),
+            tending: Once::new(),
+        })
     }
 
     pub fn call(self: &Arc<Self>, call: HeldCall) {
