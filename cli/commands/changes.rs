@@ -7,8 +7,8 @@ use record::Run;
 use report::{Changes, ChangesOptions};
 
 use super::output::{as_json, write_to};
-use super::select::{select_run, settings, store};
-use crate::say;
+use super::select::{select_run, store};
+use crate::{say, settings};
 
 #[derive(clap::Args)]
 pub struct Args {

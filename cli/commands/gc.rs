@@ -6,17 +6,16 @@ use std::process::ExitCode;
 use record::text::size;
 use record::{PruneOptions, Removed};
 
-use super::select::settings;
 use super::select::store;
-use crate::say;
+use crate::{say, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Remove runs that ended more than this many days ago [default: the policy's, else 14]
-    #[arg(long, value_name = "DAYS")]
-    max_age_days: Option<u32>,
+    /// Remove runs that ended longer ago than this, in whole days, such as 7d or 0 [default: the policy's, else 14d]
+    #[arg(long, value_name = "AGE", value_parser = parse_days)]
+    max_age: Option<u32>,
     /// Shrink the store to this size, such as 500MB, sparing the latest run [default: the policy's, else 10GB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = policy::parse_size)]
     max_size: Option<u64>,
     /// Only say what would go
     #[arg(long)]
@@ -25,7 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut limits = settings::store_limits()?;
-    limits.max_age_days = args.max_age_days.unwrap_or(limits.max_age_days);
+    limits.max_age_days = args.max_age.unwrap_or(limits.max_age_days);
     limits.max_bytes = args.max_size.unwrap_or(limits.max_bytes);
     let pruned = store()?.prune(&limits, PruneOptions { room_for: 0, remeasure: true, dry_run: args.dry_run })?;
 
@@ -50,13 +49,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if pruned.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn parse_size(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let scale = [("", 1.0), ("k", 1e3), ("m", 1e6), ("g", 1e9), ("t", 1e12)]
-        .into_iter()
-        .find(|(prefix, _)| unit.to_lowercase().trim_end_matches('b') == *prefix);
-    match (number.trim().parse::<f64>(), scale) {
-        (Ok(number), Some((_, scale))) if number >= 0.0 => Ok((number * scale) as u64),
-        _ => Err("expected a size such as 500MB or 2GB".into()),
-    }
+fn parse_days(text: &str) -> Result<u32, &'static str> {
+    text.strip_suffix('d').unwrap_or(text).parse().map_err(|_| "expected a number of days, such as 7d")
 }

@@ -11,9 +11,8 @@ use record::text::{command_line, printable, printable_json};
 use record::{Call, Detail, Entry, LogLine, Processes, Start, Text};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::select::settings;
 use super::select::{select_run, store};
-use crate::say;
+use crate::{say, settings};
 
 #[derive(clap::Args)]
 pub struct Args {

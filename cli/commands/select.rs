@@ -6,25 +6,7 @@ use jiff::tz::TimeZone;
 use record::text::command_line;
 use record::{Error, Run, RunInfo, Store};
 
-use crate::say;
-
-pub(super) mod settings {
-    use std::path::{Path, PathBuf};
-
-    pub fn home() -> anyhow::Result<PathBuf> {
-        std::env::home_dir().ok_or_else(|| anyhow::anyhow!("HOME is not set"))
-    }
-    pub fn current_project() -> Option<PathBuf> {
-        let cwd = std::env::current_dir().ok()?;
-        Some(cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).into())
-    }
-    pub fn store_limits() -> anyhow::Result<record::Limits> {
-        Ok(record::Limits::default())
-    }
-    pub fn real_path(path: &Path) -> PathBuf {
-        path.canonicalize().unwrap_or_else(|_| path.into())
-    }
-}
+use crate::{say, settings};
 
 pub fn store() -> anyhow::Result<Store> {
     Ok(Store::open(&Store::default_root(&settings::home()?))?)
