@@ -5,6 +5,7 @@ mod git;
 mod guard;
 mod session;
 mod settings;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -1,5 +1,6 @@
 //! The command line: one module for each command.
 
+mod answer;
 mod blame;
 mod changes;
 mod export;
@@ -9,7 +10,9 @@ mod output;
 mod run;
 mod runs;
 pub mod select;
+mod stop;
 mod timeline;
+mod watch;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -49,6 +52,16 @@ enum Command {
     Blame(blame::Args),
     /// Write a run as OTLP logs, a Perfetto trace or JUnit XML
     Export(export::Args),
+    /// End a live run's whole process tree
+    Stop(stop::Args),
+    /// Follow live runs from a second terminal, and answer their questions
+    Watch(watch::Args),
+    /// List the questions that wait for an answer
+    Pending(answer::PendingArgs),
+    /// Answer a question with yes
+    Approve(answer::ApproveArgs),
+    /// Answer a question with no
+    Refuse(answer::RefuseArgs),
     /// Prune old runs and kept files from the store
     Gc(gc::Args),
 }
@@ -62,6 +75,11 @@ impl Command {
             Self::Changes(args) => changes::run(args),
             Self::Blame(args) => blame::run(args),
             Self::Export(args) => export::run(args),
+            Self::Stop(args) => stop::run(args),
+            Self::Watch(args) => watch::run(args),
+            Self::Pending(args) => answer::pending(args),
+            Self::Approve(args) => answer::approve(args),
+            Self::Refuse(args) => answer::refuse(args),
             Self::Gc(args) => gc::run(args),
         }
     }
@@ -106,7 +124,12 @@ fn suggest_separator(error: &mut clap::Error, words: &[OsString]) {
         _ => None,
     };
     let Some(ContextValue::String(stray)) = stray else { return };
-    if stray.starts_with('-') || words.iter().any(|word| word == "--") {
+    if stray.starts_with('-') {
+        // clap's own tip, to put `--` before the flag, would run it as the command.
+        error.remove(ContextKind::Suggested);
+        return;
+    }
+    if words.iter().any(|word| word == "--") {
         return;
     }
     let Some(place) = words.iter().position(|word| word == stray.as_str()) else { return };

@@ -1,15 +1,169 @@
 //! `agent-trace [OPTIONS] -- CMD...`: one run.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use jiff::SignedDuration;
+use record::text::{count, printable};
+use record::{Mode, Store};
+use tracer::Backend;
+
+use crate::say;
+use crate::session::{self, Ending, OnAsk, Plan, control};
+use crate::settings::{PolicyArgs, Settings};
+
+/// The command succeeded, but `--fail-on` was met.
+const FAILED_ON: u8 = 3;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
+    /// What to do about the policy's verdicts
+    #[arg(long, value_enum, default_value_t)]
+    mode: ModeArg,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// Who answers when the policy asks
+    #[arg(long, value_enum, default_value_t, value_name = "HOW")]
+    on_ask: OnAsk,
+    /// How long a question waits before the answer is no
+    #[arg(long, default_value = "10m", value_name = "TIME", value_parser = parse_timeout)]
+    ask_timeout: Duration,
+    /// How system calls are intercepted
+    #[arg(long, value_enum, default_value_t, env = "AGENT_TRACE_BACKEND")]
+    backend: BackendArg,
+    /// Also write the records to FILE as they are made, as `log --json` gives them
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Exit with status 3 if the command succeeded but this happened
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "EVENT")]
+    fail_on: Vec<FailOn>,
+    /// Print no summary, and no refusals as they happen
+    #[arg(long, short)]
+    quiet: bool,
     /// The command to run under guard, and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     argv: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this build has no supervisor, so {:?} was not started", args.argv)
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+enum ModeArg {
+    /// Refuse, ask and keep as the policy says
+    #[default]
+    Enforce,
+    /// Refuse nothing, but record and keep
+    Observe,
+    /// Report changes as done without making them
+    DryRun,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum BackendArg {
+    /// notify where it works, else ptrace
+    #[default]
+    #[value(alias = "")]
+    Auto,
+    /// seccomp user notification
+    Notify,
+    /// Slower, and debuggers do not run under it
+    Ptrace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum FailOn {
+    /// A call was refused
+    Refusal,
+    /// `changes` would list a finding
+    Finding,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if control::is_traced() {
+        return run_inside_run(&args);
+    }
+    let store = super::select::store()?;
+    let settings = Settings::load(&args.policy, store.root())?;
+    settings.warnings.iter().for_each(say);
+    let (id, limits) = (record::new_run_id(), settings.store_limits);
+    let plan = Plan {
+        id: id.clone(),
+        argv: args.argv.clone(),
+        settings,
+        store: store.clone(),
+        mode: match args.mode {
+            ModeArg::Enforce => Mode::Enforce,
+            ModeArg::Observe => Mode::Observe,
+            ModeArg::DryRun => Mode::DryRun,
+        },
+        backend: match args.backend {
+            BackendArg::Auto => None,
+            BackendArg::Notify => Some(Backend::Notify),
+            BackendArg::Ptrace => Some(Backend::Ptrace),
+        },
+        on_ask: args.on_ask,
+        ask_timeout: args.ask_timeout,
+        log: args.log.clone(),
+        live_lines: !args.quiet,
+    };
+    let Some(ending) = session::run(plan)? else { return Ok(crate::CANNOT_RUN.into()) };
+    let status = summarize(&args, &store, &id, &ending).unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        if args.fail_on.is_empty() || ending.code() != 0 { ending.code() } else { crate::CANNOT_RUN }
+    });
+    match store.prune_if_due(&limits) {
+        Ok(announcements) => announcements.iter().for_each(say),
+        Err(error) => say(format_args!("old runs were not pruned: {:#}", anyhow::Error::from(error))),
+    }
+    ending.repeat_interrupt();
+    Ok(status.into())
+}
+
+/// Prints the summary, and gives the exit status.
+fn summarize(args: &Args, store: &Store, id: &str, ending: &Ending) -> Result<u8> {
+    if args.quiet && args.fail_on.is_empty() {
+        return Ok(ending.code());
+    }
+    let summary = report::summary(&store.run(id)?).context("cannot summarize the run")?;
+    let text = if args.quiet { String::new() } else { summary.text() };
+    if !text.is_empty() {
+        let break_before = if ending.mid_line { "\n" } else { "" };
+        let _ = io::stderr().write_all(format!("{break_before}{}\n", text.trim_end()).as_bytes());
+    }
+    let events = [(FailOn::Refusal, "refusal", summary.refusals()), (FailOn::Finding, "finding", summary.findings())];
+    match events.into_iter().find(|(event, _, number)| *number > 0 && args.fail_on.contains(event)) {
+        Some((_, name, number)) if ending.code() == 0 => {
+            say(format_args!("exit status {FAILED_ON}, for --fail-on {name}: {}", count(number, name)));
+            Ok(FAILED_ON)
+        }
+        _ => Ok(ending.code()),
+    }
+}
+
+/// A run inside a run cannot write to the store, but the outer guard sees all that it starts. So the command runs
+/// under that guard, unless an option asks for something that it would not give.
+fn run_inside_run(args: &Args) -> Result<ExitCode> {
+    let asks_more = args.policy != PolicyArgs::default()
+        || args.mode != ModeArg::Enforce
+        || args.on_ask != OnAsk::Auto
+        || args.log.is_some()
+        || !args.fail_on.is_empty();
+    let Some((program, arguments)) = args.argv.split_first().filter(|_| !asks_more) else {
+        bail!("this is already inside a run, whose options cannot be changed: drop the options, or start from outside");
+    };
+    say("already inside a run: the command runs under that run's rules, and goes on its record");
+    let error = Command::new(program).args(arguments).exec();
+    say(format_args!("{}: {error}", printable(program)));
+    Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let timeout = seconds.or_else(|| text.parse::<SignedDuration>().ok()?.try_into().ok());
+    timeout.filter(|timeout| !timeout.is_zero()).ok_or("expected a time above zero, such as 30s, 10m or 1h30m")
 }

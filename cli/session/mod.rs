@@ -1,7 +1,33 @@
 //! A run's processes, and how its questions reach a person.
+//!
+//! ```text
+//! front          owns the terminal, passes on signals, returns the command's status
+//! └ sentinel     sleeps; ends the tree if the supervisor dies, even after the front has gone
+//!   └ supervisor judges every call, and serves the control socket
+//!     └ command
+//! ```
 
+pub mod control;
+mod descriptors;
 mod desk;
+mod front;
+pub mod jobs;
+mod lineage;
+mod link;
+mod protocol;
 mod question;
+mod sentinel;
+mod server;
+mod service;
+mod spawn;
+mod supervisor;
 
-pub use desk::{Desk, OnAsk};
+pub use desk::{Board, Desk, OnAsk};
+pub use front::{Ending, run};
+pub use link::Link;
+pub use protocol::{Order, Report};
 pub use question::{Answer, Choice, Pending, Question};
+pub use supervisor::Plan;
+
+/// Holds the run's id, in the command's environment.
+pub const RUN_VARIABLE: &str = "AGENT_TRACE_RUN";

@@ -23,7 +23,7 @@ use machine::Machine;
 pub use machine::real_path;
 use project::Project;
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 pub struct PolicyArgs {
     /// Allow OP on PATTERN. OP is read, create, write, delete, rename, link, chmod, chown, exec, listen, a comma list, or all
     #[arg(long, value_name = "OP:PATTERN", help_heading = "Policy")]

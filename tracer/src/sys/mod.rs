@@ -6,6 +6,7 @@ pub(crate) mod lease;
 pub(crate) mod process;
 pub(crate) mod ptrace;
 pub(crate) mod seccomp;
+pub mod session;
 pub(crate) mod signal;
 
 /// Turns the C library's -1 into the error that it stands for.

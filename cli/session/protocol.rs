@@ -1,0 +1,121 @@
+//! What the supervisor and its clients say to each other: one JSON value on each line.
+
+use record::ToolCall;
+use serde::{Deserialize, Serialize};
+
+use super::desk::Board;
+use super::question::{Choice, Pending};
+
+/// The longest line that the supervisor reads.
+pub const MAX_REQUEST: usize = 64 * 1024;
+
+/// The first line on a connection to the control socket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Pending,
+    Answer {
+        id: String,
+        choice: Choice,
+    },
+    /// Goes on with `Report`s one way and `Order`s the other.
+    Watch,
+    Stop,
+    /// Lasts until the connection closes.
+    Pause,
+    Hook(ToolCall),
+    /// Succeeds if the client is in this run's tree.
+    Inside,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    Done,
+    Pending(Vec<Pending>),
+    Lines(Vec<String>),
+    Failed(String),
+}
+
+/// From the supervisor to the front or a `watch`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Board(Board),
+    Refusal(String),
+    /// To `watch` only.
+    Change(String),
+    /// So many lines were dropped, because the reader fell behind.
+    Skipped(u64),
+    /// To the front only.
+    Progress(Progress),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    Started {
+        supervisor: i32,
+        command: i32,
+    },
+    Stopped {
+        signal: i32,
+    },
+    CommandEnded,
+    /// The command's exit is on record. With `alone`, nothing was left running and the supervisor is exiting.
+    Finished {
+        status: Status,
+        alone: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Exited(i32),
+    Killed(i32),
+}
+
+impl Status {
+    /// As a shell gives it.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Exited(code) => code,
+            Self::Killed(signal) => 128 + signal,
+        }
+    }
+}
+
+/// From the front or a `watch` to the supervisor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Answer {
+        id: String,
+        choice: Choice,
+    },
+    RefuseAll,
+    KeyPressed,
+    /// From the front only.
+    TerminalGone,
+    /// From the front only: for the command, or for its whole process group.
+    Signal {
+        signal: i32,
+        group: bool,
+    },
+}
+
+impl Order {
+    pub fn from_prompt(id: &str, decision: crate::terminal::Decision) -> Self {
+        match decision {
+            crate::terminal::Decision::Answer(choice) => Self::Answer { id: id.to_owned(), choice },
+            crate::terminal::Decision::RefuseAll => Self::RefuseAll,
+        }
+    }
+}
+
+pub fn encode(message: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}

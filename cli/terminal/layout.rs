@@ -1,0 +1,121 @@
+//! A question as lines of text, for any width.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use policy::Op;
+use record::text::{command_line, count, printable, size};
+use unicode_width::UnicodeWidthChar;
+
+use crate::session::{Pending, Question};
+
+const LABEL_WIDTH: usize = 9;
+/// No one field may push the others off the screen.
+const ROWS_PER_FIELD: usize = 3;
+const ANCESTORS_SHOWN: usize = 4;
+
+/// The facts of a question, the most needed first, and how many of the lines are its heading.
+pub fn describe(pending: &Pending, width: usize) -> (Vec<String>, usize) {
+    let question = &pending.question;
+    let mut lines = shorten(wrap(&printable(&question.headline), width), ROWS_PER_FIELD);
+    let heading = lines.len();
+    let mut add = |label: &str, text: &str| lines.extend(field(label, text, width));
+    if !matches!(question.op, Op::Exec) {
+        add(if question.op == Op::Listen { "Address" } else { "Path" }, &question.root.to_string());
+    }
+    add("Command", &command_line(&question.argv, 400));
+    if question.files > 0 {
+        add("Size", &extent(question));
+        add("Git", &restorable(question));
+    }
+    add("Undo", &printable(&question.undo));
+    add("Why", &printable(&question.reason));
+    let room = width.saturating_sub(LABEL_WIDTH + 1);
+    for (place, line) in question.preview.iter().enumerate() {
+        add(if place == 0 { "Cost" } else { "" }, &printable(line));
+    }
+    for (place, argv) in question.ancestry.iter().take(ANCESTORS_SHOWN).enumerate() {
+        add(if place == 0 { "Run by" } else { "" }, &command_line(argv, room));
+    }
+    add("Holds", &sample(question));
+    (lines, heading)
+}
+
+/// The question with nothing cut to fit a screen, and how to answer it from a shell.
+pub fn describe_in_full(pending: &Pending) -> String {
+    const UNBROKEN: usize = 4096;
+    let id = printable(&pending.id);
+    let mut lines = vec![format!("Question {id}, waiting until {}", clock(pending.expires))];
+    lines.extend(describe(pending, UNBROKEN).0);
+    lines.extend(
+        pending.question.saves.iter().flat_map(|rule| field("Always", &format!("saves {}", printable(rule)), UNBROKEN)),
+    );
+    lines.extend(field("Answer", &format!("agent-trace approve {id}, or agent-trace refuse {id}"), UNBROKEN));
+    lines.join("\n")
+}
+
+/// `text` under a label, with a hanging indent. Nothing for no text.
+pub fn field(label: &str, text: &str, width: usize) -> Vec<String> {
+    let rows = if label == "Holds" { usize::MAX } else { ROWS_PER_FIELD };
+    let lines = shorten(wrap(text, width.saturating_sub(LABEL_WIDTH)), rows);
+    let labels = std::iter::once(label).chain(std::iter::repeat(""));
+    labels.zip(lines).map(|(label, line)| format!("{label:LABEL_WIDTH$}{line}")).collect()
+}
+
+pub fn clock(time: Timestamp) -> String {
+    time.to_zoned(TimeZone::system()).strftime("%H:%M:%S").to_string()
+}
+
+fn extent(question: &Question) -> String {
+    let bound = if question.at_least { "at least " } else { "" };
+    let oldest = question.oldest.map(|time| time.to_zoned(TimeZone::system()).strftime(", oldest %F %R").to_string());
+    format!("{bound}{}, {}{}", count(question.files, "file"), size(question.bytes), oldest.unwrap_or_default())
+}
+
+fn restorable(question: &Question) -> String {
+    match question.unrestorable_files {
+        0 if question.at_least => "can restore those counted".into(),
+        0 => "can restore all of it".into(),
+        files => format!("cannot restore {}, {}", count(files, "file"), size(question.unrestorable_bytes)),
+    }
+}
+
+fn sample(question: &Question) -> String {
+    let names = question.sample.iter().map(|entry| entry.as_path());
+    let names = names.map(|entry| printable(entry.strip_prefix(question.root.as_path()).unwrap_or(entry)));
+    names.filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+/// Breaks at spaces where it can, and anywhere else where it must.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        let mut used = 0;
+        let overflow = rest.char_indices().find(|(place, c)| {
+            used += c.width().unwrap_or(1);
+            used > width && *place > 0
+        });
+        let (line, next) = match overflow {
+            None => (rest, ""),
+            Some((end, ' ')) => (&rest[..end], &rest[end + 1..]),
+            Some((end, _)) => match rest[..end].rfind(' ').filter(|space| *space > end / 3) {
+                Some(space) => (&rest[..space], &rest[space + 1..]),
+                None => rest.split_at(end),
+            },
+        };
+        lines.push(line.to_owned());
+        rest = next;
+    }
+    lines
+}
+
+/// Leaves out the middle, since a path's or a command's end matters as much as its start.
+fn shorten(mut lines: Vec<String>, rows: usize) -> Vec<String> {
+    if lines.len() > rows {
+        lines.drain(1..=lines.len() - rows);
+        if lines[0].pop().is_some() {
+            lines[0].push('…');
+        }
+    }
+    lines
+}
