@@ -4,7 +4,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, RawFd};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
+
+use rustix::fs::OFlags;
 
 pub struct Inherited {
     numbers: Vec<RawFd>,
@@ -13,16 +15,19 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    /// Call it before this process opens anything for longer than a moment.
     pub fn list() -> io::Result<Self> {
-        let names: Vec<_> = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.path()).collect();
         let mut inherited = Self { numbers: Vec::new(), writable: Vec::new() };
-        for name in names {
-            // The listing's own descriptor has gone by now. A link's mode tells how its descriptor was opened.
-            let Ok(link) = name.symlink_metadata() else { continue };
-            inherited.numbers.extend(name.file_name().and_then(|number| number.to_str()?.parse::<RawFd>().ok()));
-            if link.permissions().mode() & 0o200 != 0 {
-                inherited.writable.extend(name.metadata().map(|file| (file.dev(), file.ino())));
+        for entry in fs::read_dir("/proc/self/fd")? {
+            let entry = entry?;
+            let Some(number) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let flags = flags_of(number)?;
+            // Everything that this process opens is closed on exec, and nothing that came through one is.
+            if flags.contains(OFlags::CLOEXEC) {
+                continue;
+            }
+            inherited.numbers.push(number);
+            if flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
+                inherited.writable.extend(fs::metadata(entry.path()).map(|file| (file.dev(), file.ino())));
             }
         }
         Ok(inherited)
@@ -30,7 +35,7 @@ impl Inherited {
 
     /// Lets go of all but standard error.
     pub fn release(&self) -> io::Result<()> {
-        let null = null()?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
         rustix::stdio::dup2_stdin(&null)?;
         rustix::stdio::dup2_stdout(&null)?;
         self.numbers.iter().filter(|number| **number > 2).for_each(|number| _ = nix::unistd::close(*number));
@@ -45,6 +50,8 @@ impl Inherited {
     }
 }
 
-fn null() -> io::Result<File> {
-    File::options().read(true).write(true).open("/dev/null")
+fn flags_of(number: RawFd) -> io::Result<OFlags> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{number}"))?;
+    let flags = info.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+    flags.map(OFlags::from_bits_retain).ok_or_else(|| io::Error::other("fdinfo has no flags"))
 }
