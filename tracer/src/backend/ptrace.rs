@@ -80,7 +80,7 @@ pub(crate) struct Tracer {
 impl Tracer {
     /// Starts tracing a child of this thread, and all that it will start.
     pub fn seize(command: i32, method: Method) -> io::Result<Tracer> {
-        let mailbox = Mailbox { state: Mutex::default(), woke: Condvar::new(), waker: Waker::for_this_thread()? };
+        let mailbox = Mailbox { state: Mutex::default(), woke: Condvar::new(), waker: Waker::for_this_thread() };
         ptrace::seize(command)?;
         Ok(Tracer {
             mailbox: Arc::new(mailbox),
@@ -98,6 +98,7 @@ impl Tracer {
 
     /// Returns when the last descendant has ended.
     pub fn run(mut self, sink: &dyn Sink) -> io::Result<()> {
+        self.mailbox.waker.arm()?;
         while let Some(event) = self.next_event(-1)? {
             match event {
                 Event::Trap(trap) => sink.trap(trap),

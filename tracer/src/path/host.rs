@@ -31,7 +31,7 @@ impl Caller<'_> {
     /// The target that is the entry `name`, present or not, of `folder`.
     pub(super) fn name_entry(self, folder: Node, name: &[u8], stat: Option<Stat>) -> Result<Target, ResolveError> {
         match self.name(&folder)? {
-            Name::None(_) if stat.is_none() => Err(doomed(libc::ENOENT)),
+            Name::None(_) if folder.stat().links == 0 => Err(doomed(libc::ENOENT)),
             Name::None(_) => Err(ResolveError::Blind("the file's folder has no name".into())),
             found => self.target(found, folder, name, stat),
         }
@@ -67,9 +67,7 @@ impl Caller<'_> {
         }
         match mount_reached(&label, node) {
             Some(mount) if self.resolver.is_original(mount) => Ok(Name::Host(label)),
-            None if label.ends_with(DELETED) && (node.stat().links == 0 || !node.located.is_mount_root) => {
-                Ok(Name::None(label))
-            }
+            None if label.ends_with(DELETED) && node.stat().links == 0 => Ok(Name::None(label)),
             _ => self.translate(node, label),
         }
     }
@@ -96,6 +94,10 @@ impl Caller<'_> {
         if mount_reached(&label, node).is_some() {
             return Ok(Name::Host(label));
         }
+        // This name is gone, though the file has others.
+        if label.ends_with(DELETED) && !node.stat().is_folder() {
+            return Ok(Name::None(label));
+        }
         if ours.iter().any(|mount| mount.id == node.located.mount && self.resolver.is_original(mount.id)) {
             return Ok(Name::Obstructed(label));
         }
@@ -104,8 +106,6 @@ impl Caller<'_> {
             && (listed.is_some() || node.is_on(libc::TMPFS_MAGIC) || node.is_on(libc::PROC_SUPER_MAGIC));
         if is_private {
             Ok(Name::Private(mounts::append(b"/", below(&label, &root).unwrap_or(&label))))
-        } else if label.ends_with(DELETED) {
-            Ok(Name::None(label))
         } else {
             Err(ResolveError::Blind("the file is on a mount for which the host has no name".into()))
         }

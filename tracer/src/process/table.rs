@@ -120,7 +120,7 @@ impl Table {
             Some(pid) if self.records.contains_key(&pid) => pid,
             _ => self.meet(caller)?,
         };
-        if self.settle(pid, caller).is_some_and(|exec| exec.thread == caller.thread) {
+        if self.settle(pid, caller)?.is_some_and(|exec| exec.thread == caller.thread) {
             // The thread is back with a new call, in the old program.
             self.execs.remove(&pid);
         }
@@ -188,10 +188,8 @@ impl Table {
         for _ in 0..MOST_UNSEEN_ANCESTORS {
             let stat = proc::stat(Some(pid).filter(|&pid| pid != proc::own_pid())?).ok()?;
             if self.knows(pid, stat.starttime) {
-                // A static program may fork before it makes any trapped call.
-                if stat.state != 'Z' {
-                    self.settle(pid, resolver.caller(pid));
-                }
+                // A static program may fork before it makes any trapped call. If it has ended, the old record must do.
+                let _ = self.settle(pid, resolver.caller(pid));
                 return self.records.get(&pid).cloned();
             }
             pid = stat.ppid;
@@ -200,22 +198,17 @@ impl Table {
     }
 
     /// Updates the record if the process's released exec has happened. Returns that exec if it has not.
-    fn settle(&mut self, pid: i32, caller: Caller) -> Option<&Exec> {
-        let stamp = self.execs.get(&pid)?.stamp;
-        let old = self.records.get(&pid)?.clone();
-        if stamp.is_some() && old.image.and_then(|image| image.stamp(caller.thread)) == stamp {
-            return self.execs.get(&pid);
+    fn settle(&mut self, pid: i32, caller: Caller) -> io::Result<Option<&Exec>> {
+        let (Some(exec), Some(old)) = (self.execs.get(&pid), self.records.get(&pid)) else { return Ok(None) };
+        if exec.stamp.is_some() && old.image.and_then(|image| image.stamp(caller.thread)) == exec.stamp {
+            return Ok(self.execs.get(&pid));
         }
         let image = match Image::of(caller.thread) {
             Ok(image) => Some(image),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
-            Err(_) => {
-                // Short of descriptors, say. The old record is wrong, so the process will be met afresh.
-                self.records.remove(&pid);
-                return None;
-            }
+            Err(error) => return Err(error),
         };
-        let exec = self.execs.remove(&pid)?;
+        let (Some(exec), Some(old)) = (self.execs.remove(&pid), self.records.remove(&pid)) else { return Ok(None) };
         let (program, is_relay) = describe_exec(caller, exec, image, &old);
         let process = self.create(pid, old.process.start_time, false, program);
         if let Some(image) = image {
@@ -226,7 +219,7 @@ impl Table {
             self.remembered.push_back(Arc::clone(&process));
         }
         self.records.insert(pid, Record { process, image, is_relay });
-        None
+        Ok(None)
     }
 
     fn create(&mut self, pid: i32, start_time: u64, is_fork: bool, program: Program) -> Arc<Process> {

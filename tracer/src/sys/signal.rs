@@ -64,7 +64,12 @@ pub struct Waker {
 }
 
 impl Waker {
-    pub fn for_this_thread() -> io::Result<Waker> {
+    pub fn for_this_thread() -> Waker {
+        Waker { thread: nix::unistd::gettid().as_raw() }
+    }
+
+    /// The thread to be woken calls this first.
+    pub fn arm(&self) -> io::Result<()> {
         extern "C" fn do_nothing(_: i32) {}
         set_handler(libc::SIGRTMAX(), do_nothing as extern "C" fn(i32) as libc::sighandler_t)?;
         let mut signals = blank_action().sa_mask;
@@ -72,8 +77,8 @@ impl Waker {
         checked(unsafe {
             libc::sigaddset(&raw mut signals, libc::SIGRTMAX());
             libc::sigprocmask(libc::SIG_UNBLOCK, &raw const signals, std::ptr::null_mut())
-        })?;
-        Ok(Waker { thread: nix::unistd::gettid().as_raw() })
+        })
+        .map(drop)
     }
 
     pub fn wake(&self) {
