@@ -7,7 +7,7 @@ use policy::{Kind, Op, Place, Verdict};
 use record::text::{command_line, count};
 use record::{Call, Detail, FileId, Start, State, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::churn::Churn;
 use crate::lineage::Lineage;
@@ -20,7 +20,7 @@ const LISTED: u64 = 1000;
 const REMEMBERED_REFUSALS: usize = 100_000;
 const COMMAND_WIDTH: usize = 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
     Loosened,
@@ -282,7 +282,7 @@ fn is_routine(call: &Call, argv: &[Text]) -> bool {
     call.wanted == Verdict::Allow && call.rule == OWN_PROGRAM_RULE
 }
 
-const OWN_PROGRAM_RULE: &str = "secret-own-program";
+const OWN_PROGRAM_RULE: &str = "own-program";
 
 /// Whether `call` would get what a refused `first` was after. Under a refused folder, only taking things away does.
 fn has_same_aim(first: Op, call: &Call, fate: Fate, is_exact: bool) -> bool {
