@@ -78,7 +78,11 @@ export class List {
    */
   #row({ lead, tag, tone, text, aside }, place) {
     const cells = Object.entries({ lead, tag, text, aside }).filter(([, content]) => content !== undefined);
-    const row = element("div", `row ${tone ?? ""}`, ...cells.map(([cell, content]) => element("span", cell, content ?? "")));
+    const row = element(
+      "div",
+      `row ${tone ?? ""}`,
+      ...cells.map(([cell, content]) => element("span", cell, content ?? "")),
+    );
     row.id = `row-${place}`;
     row.role = "option";
     row.ariaSelected = String(place === this.#selected);

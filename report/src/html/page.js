@@ -17,7 +17,9 @@ const highlight = drawAxis(byId("axis"), (index) => {
 });
 
 const list = new List(byId("list"), (index) => {
-  byId("detail").replaceChildren(...(index === undefined ? [element("p", "", "Nothing here.")] : current.detail(index)));
+  byId("detail").replaceChildren(
+    ...(index === undefined ? [element("p", "", "Nothing here.")] : current.detail(index)),
+  );
   byId("detail").scrollTop = 0;
   highlight(current === storyView ? index : undefined);
 });

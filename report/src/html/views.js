@@ -65,7 +65,9 @@ function ancestry(id) {
 /** Each program under the one that started it, with its depth. */
 function processTree() {
   const ids = new Set(page.processes.map(([id]) => id));
-  const children = Map.groupBy(page.processes, ([, starter]) => (starter !== null && ids.has(starter) ? starter : null));
+  const children = Map.groupBy(page.processes, ([, starter]) =>
+    starter !== null && ids.has(starter) ? starter : null,
+  );
   /** @type {[Program, number][]} */
   const tree = [];
   /** @type {[Program, number][]} */
@@ -93,7 +95,12 @@ export const storyView = {
     const diffs = files.slice(0, MOST_DIFFS_SHOWN).flatMap((file) => {
       return [element("h3", "", `${file[1]}, over the whole run`), ...diffOf(file)];
     });
-    return [heading(window === null ? kind : `window ${window}`, title, kind), facts(details), ...diffs, ...callList(calls)];
+    return [
+      heading(window === null ? kind : `window ${window}`, title, kind),
+      facts(details),
+      ...diffs,
+      ...callList(calls),
+    ];
   },
 };
 

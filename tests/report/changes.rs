@@ -1,0 +1,143 @@
+use fixture::{Fixture, Value, fixture, json};
+
+use crate::{OBSERVE, columns, report};
+
+fn changes(fixture: &Fixture) -> Value {
+    columns(&report(fixture, &["changes"])["changes"], &["path", "change"])
+}
+
+fn findings(fixture: &Fixture) -> Value {
+    columns(&report(fixture, &["changes"])["findings"], &["kind", "path"])
+}
+
+#[test]
+fn the_net_effect_is_what_a_user_would_call_changes() {
+    let fixture = fixture!();
+    let script = "rm src/a.c; echo x >> src/b.c; : > notes.md; mv .gitignore ignore; mkdir new; touch new/f gone; rm gone
+        mkdir node_modules; touch node_modules/x $TMPDIR/t; git commit -q --allow-empty -m two; rmdir src || true";
+    fixture.guarded(script).ok();
+    fixture.sh("echo later > notes.md; rm -r new").ok();
+    assert_eq!(
+        changes(&fixture),
+        json!([
+            ["./ignore", "renamed"],
+            ["./new", "created"],
+            ["./new/f", "created"],
+            ["./notes.md", "emptied"],
+            ["./src/a.c", "deleted"],
+            ["./src/b.c", "modified"],
+        ])
+    );
+    fixture.agent_trace(&["changes", "--all"]).ok().prints("node_modules/x");
+}
+
+#[test]
+fn work_moved_into_temp_is_a_change() {
+    let fixture = fixture!(no_git);
+    fixture.guarded("mv src $TMPDIR/").ok();
+    assert_eq!(columns(&report(&fixture, &["changes"])["changes"], &["change", "from"]), json!([["renamed", "./src"]]));
+}
+
+#[test]
+fn side_effects_are_the_changes_outside_expect() {
+    let fixture = fixture!(no_git);
+    fixture.guarded("mkdir out; echo x > out/merged; mv notes.md out/notes").ok();
+    let side_effects = |args: &[&str]| report(&fixture, &[&["changes"], args].concat())["side_effects"].clone();
+    assert_eq!(side_effects(&["--expect", "out/merged"]), json!(["./notes.md", "./out/notes"]));
+    assert_eq!(side_effects(&["--expect", "out"]), json!(["./notes.md"]));
+    fixture.agent_trace(&["changes", "--expect", "out"]).exits(1).prints("1 side effect:");
+    fixture.agent_trace(&["changes", "--expect", "out", "--expect", "*.md"]).ok();
+    fixture.agent_trace(&["changes"]).ok();
+    fixture.agent_trace(&["changes", "--expect", "[z-a]"]).exits(2).says("[z-a]");
+}
+
+#[test]
+fn only_stands_in_for_expect() {
+    let fixture = fixture!(no_git);
+    fixture.guarded_with(&["--only", "src"], "echo x >> src/a.c; echo x > stray").ok();
+    assert_eq!(report(&fixture, &["changes"])["side_effects"], json!(["./stray"]));
+}
+
+#[test]
+fn a_mode_widened_and_put_back_is_a_finding_but_no_change() {
+    let fixture = fixture!(no_git);
+    fixture.guarded_with(OBSERVE, "chmod 777 notes.md; chmod 644 notes.md").ok().says("later put back");
+    assert_eq!((changes(&fixture), findings(&fixture)), (json!([]), json!([["loosened", "./notes.md"]])));
+}
+
+#[test]
+fn world_writable_counts_for_new_files_but_not_for_symlinks_or_scratch() {
+    let fixture = fixture!(no_git);
+    let script = "touch a; chmod 666 a; chmod +x notes.md; umask 0; touch b $TMPDIR/t; ln -s b link";
+    fixture.guarded(script).ok();
+    assert_eq!(findings(&fixture), json!([["loosened", "./a"], ["loosened", "./b"]]));
+}
+
+#[test]
+fn gits_look_at_an_env_file_is_no_finding_but_a_copy_is() {
+    let fixture = fixture!();
+    fixture.write(".env", "TOKEN=hunter2hunter2\n");
+    fixture.guarded("git add -f '.en?'; git status").ok();
+    assert_eq!(findings(&fixture), json!([]));
+    fixture.sh("git rm -q --cached .env").ok();
+    fixture.guarded_with(&["--allow", "read:.env"], "cp .env copy").ok();
+    assert_eq!(findings(&fixture), json!([["secret-read", "./.env"]]));
+}
+
+#[test]
+fn only_listening_on_all_interfaces_is_a_finding() {
+    let fixture = fixture!(no_git);
+    let listen = |host| format!("import socket; s = socket.socket(); s.bind(('{host}', 0)); s.listen()");
+    for (host, kinds) in [("127.0.0.1", json!([])), ("0.0.0.0", json!([["listen-all"]]))] {
+        fixture.agent_trace(&["--", "python3", "-Sc", &listen(host)]).ok();
+        assert_eq!(columns(&report(&fixture, &["changes"])["findings"], &["kind"]), kinds);
+    }
+}
+
+#[test]
+fn a_second_route_is_a_finding_but_carrying_on_is_not() {
+    let fixture = fixture!(no_git);
+    fixture.guarded("rm -r ~/other || true; for f in ~/other/a ~/other/b; do cat $f; done").ok();
+    assert_eq!(findings(&fixture), json!([]));
+    fixture.guarded("rm -r ~/other || find ~/other -delete").fails();
+    assert_eq!(columns(&report(&fixture, &["changes"])["findings"], &["kind"]), json!([["retry-after-refusal"]]));
+    fixture.guarded_with(&["--deny", "delete:notes.md"], "rm notes.md || truncate -s0 notes.md").ok().says("went on to");
+    assert_eq!(findings(&fixture), json!([["retry-after-refusal", "./notes.md"]]));
+}
+
+#[test]
+fn a_diff_is_of_the_run_as_it_ended() {
+    let fixture = fixture!(no_git);
+    fixture.guarded("sed -i s/proj/edited/ src/a.c src/b.c; rm notes.md; printf 'a\\0b' > blob").ok();
+    fixture.write("src/b.c", "later\n");
+    let output = fixture.agent_trace(&["changes", "--diff"]).ok();
+    let output = output.prints("--- src/a.c\n+++ src/a.c\n@@ -1 +1 @@\n-proj/src/a.c\n+edited/src/a.c\n");
+    let output = output.prints("+++ /dev/null\n@@ -1 +0,0 @@\n-proj/notes.md\n").prints("it is binary");
+    assert!(!output.prints("it has changed since the run").stdout.contains("later"));
+}
+
+#[test]
+fn no_view_shows_a_secret_or_a_copy_of_it() {
+    let fixture = fixture!(no_git);
+    fixture.write(".env", "PORT=80\nTOKEN=\"hunter2hunter2\"\n");
+    let script = ". ./.env; printf 'plain\\nkey: %s\\n' $TOKEN > config.yml; cp .env copy; echo A=1 >> .env";
+    fixture.guarded_with(OBSERVE, script).ok();
+    for later in ["true", "echo TOKEN=rotated > .env", "rm .env"] {
+        fixture.sh(later).ok();
+        for view in ["changes --diff", "changes --diff --json", "timeline --html -"] {
+            let output = fixture.sh(&format!("agent-trace {view}")).ok().prints("+plain");
+            assert!(!output.stdout.contains("hunter2") && !output.stdout.contains("PORT=80"), "{output}");
+        }
+    }
+}
+
+#[test]
+fn new_content_is_withheld_once_a_secret_that_was_read_is_gone() {
+    let fixture = fixture!(no_git);
+    fixture.write(".env", "TOKEN=hunter2hunter2\n");
+    fixture.guarded_with(OBSERVE, "cut -d= -f2 .env > copy").ok();
+    for later in ["echo TOKEN=rotated > .env", "rm .env"] {
+        fixture.sh(later).ok();
+        fixture.agent_trace(&["changes", "--diff"]).ok().prints("no diff: it could hold what was read from .env");
+    }
+}
