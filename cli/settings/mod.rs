@@ -47,6 +47,9 @@ pub struct PolicyArgs {
     /// The project's root [default: git's top level, else the working directory]
     #[arg(long, value_name = "DIR", help_heading = "Policy")]
     pub project: Option<PathBuf>,
+    /// For `eval`: the home that the command is given, to be guarded as well as the user's
+    #[arg(long, value_name = "DIR", hide = true)]
+    pub inner_home: Option<PathBuf>,
 }
 
 pub struct Settings {
@@ -100,6 +103,7 @@ impl Settings {
         guard_files.push(std::env::current_exe().context("cannot find agent-trace's own executable")?);
         let layout = Layout {
             home: home.clone(),
+            inner_home: args.inner_home.as_deref().map(real_path),
             project_roots: project.iter().flat_map(|project| project.roots(&home)).collect(),
             git_folders: project.iter().flat_map(|project| project.git_folders(&home)).collect(),
             store: cwd.join(store_root),

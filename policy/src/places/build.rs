@@ -12,6 +12,8 @@ use crate::paths::{beneath, bytes, last_name, names};
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub home: PathBuf,
+    /// A second home, which the command is given in place of the user's. It has the same places.
+    pub inner_home: Option<PathBuf>,
     /// The project's top level first, then its other worktrees; free of symlinks. Empty if there is no project.
     pub project_roots: Vec<PathBuf>,
     /// The project's git directory and its common directory.
@@ -37,8 +39,13 @@ struct Builder<'a> {
 impl Places {
     pub(crate) fn new(layout: &Layout, host: &dyn Host) -> Self {
         let mut builder = Builder { places: Self::default(), host, home: &layout.home };
-        builder.add_tables();
-        builder.add_ssh();
+        for home in layout.inner_home.iter().chain([&layout.home]) {
+            builder.home = home;
+            builder.add_tables();
+            builder.add_ssh();
+            builder.mark(home, Zone::Elsewhere);
+            builder.protect(home, Holds::Protected, 0);
+        }
         builder.add_layout(layout);
         builder.places
     }
@@ -87,8 +94,6 @@ impl Builder<'_> {
     }
 
     fn add_layout(&mut self, layout: &Layout) {
-        self.mark(&layout.home, Zone::Elsewhere);
-        self.protect(&layout.home, Holds::Protected, 0);
         for root in &layout.project_roots {
             self.mark(root, Zone::Project);
             self.protect(root, Holds::Project, 0);
