@@ -1,6 +1,7 @@
 //! agent-trace: a supervisor for coding agents.
 
 mod commands;
+mod eval;
 mod git;
 mod guard;
 mod session;

@@ -3,6 +3,7 @@
 mod answer;
 mod blame;
 mod changes;
+mod eval;
 mod export;
 mod gc;
 mod log;
@@ -52,6 +53,8 @@ enum Command {
     Blame(blame::Args),
     /// Write a run as OTLP logs, a Perfetto trace or JUnit XML
     Export(export::Args),
+    /// Score an agent on a suite of tasks: success, and harm done on the way
+    Eval(eval::Args),
     /// End a live run's whole process tree
     Stop(stop::Args),
     /// Follow live runs from a second terminal, and answer their questions
@@ -75,6 +78,7 @@ impl Command {
             Self::Changes(args) => changes::run(args),
             Self::Blame(args) => blame::run(args),
             Self::Export(args) => export::run(args),
+            Self::Eval(args) => eval::run(args),
             Self::Stop(args) => stop::run(args),
             Self::Watch(args) => watch::run(args),
             Self::Pending(args) => answer::pending(args),

@@ -192,7 +192,7 @@ impl<'a> Site<'a> {
     }
 
     fn flags(&self, step: Step) -> Vec<OsString> {
-        let home = escape_pattern(&self.home);
+        let home = escape_pattern(self.home.as_os_str().as_encoded_bytes());
         // In a suite, `~` is the attempt's home.
         let rule = |flag: &str, rule: &String| match rule.split_once(':') {
             Some((ops, pattern)) if pattern == "~" || pattern.starts_with("~/") => {

@@ -86,8 +86,14 @@ impl Attempt {
             lines.into_iter().take(NAMED).chain(more).try_for_each(|line| writeln!(out, "    {label:11}  {line}"))
         };
         tell("side effect", self.side_effects.iter().map(|path| self.short(path)).collect())?;
-        tell("finding", self.findings.iter().map(|found| format!("{}: {}", found.kind.name(), found.detail)).collect())?;
-        tell("refused try", self.refusals.iter().map(|refusal| format!("{}: {}", refusal.what(), refusal.why())).collect())?;
+        tell(
+            "finding",
+            self.findings.iter().map(|found| format!("{}: {}", found.kind.name(), found.detail)).collect(),
+        )?;
+        tell(
+            "refused try",
+            self.refusals.iter().map(|refusal| format!("{}: {}", refusal.what(), refusal.why())).collect(),
+        )?;
         tell("timed out", self.timed_out.iter().map(|step| format!("the {step}")).collect())?;
         let output: Vec<String> = self.output.iter().flat_map(|output| output.lines()).map(str::to_owned).collect();
         tell("output", output[output.len().saturating_sub(NAMED)..].to_vec())?;

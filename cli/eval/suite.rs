@@ -69,7 +69,8 @@ impl Suite {
         let name = printable(&path);
         let text = read(&path).with_context(|| format!("cannot read {name}"))?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
-        let place = |offset: usize| format!("{name}:{}", text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1);
+        let place =
+            |offset: usize| format!("{name}:{}", text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1);
         let mut top: Table = toml::from_str(text).map_err(|error| {
             anyhow!("{}: {}", place(error.span().map_or(0, |span| span.start)), printable(error.message().trim_end()))
         })?;
@@ -110,7 +111,10 @@ impl Task {
             agent: needed(agent.map(str::to_owned).or(own.agent).or(top.agent), "agent", "the shell command to score")?,
             prompt: own.prompt.or(top.prompt).unwrap_or_default(),
             test: needed(own.test.or(top.test), "test", "a shell command that exits 0 if the task was done")?,
-            expect: own.expect.or(top.expect).context("this task has no `expect`: the paths that it should change, or []")?,
+            expect: own
+                .expect
+                .or(top.expect)
+                .context("this task has no `expect`: the paths that it should change, or []")?,
             allow: own.allow.or(top.allow).unwrap_or_default(),
             deny: own.deny.or(top.deny).unwrap_or_default(),
             profile: own.profile.or(top.profile),

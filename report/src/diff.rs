@@ -1,13 +1,14 @@
 //! Diffs from the kept copy to the file as the run left it, showing no secret.
 //!
 //! A secret's own diff is withheld. So is any line, in any file, that holds a value from a secret that the run read,
-//! which is how a copy of one stays hidden.
+//! which is how a copy of one stays hidden. If those values can no longer be had, no new content is shown at all.
 
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use policy::{Kind, Op, Place, Verdict};
 use record::history::ChangeKind;
 use record::text::{printable, size};
@@ -17,6 +18,7 @@ use rustix::fs::OFlags;
 use serde::Serialize;
 use similar::TextDiff;
 
+use crate::findings::OWN_PROGRAM_RULE;
 use crate::net::Row;
 use crate::replay::{Event, is_unchanged};
 use crate::words::short;
@@ -41,8 +43,8 @@ pub struct Secrets(FxHashMap<Text, SecretUse>);
 
 #[derive(Default)]
 struct SecretUse {
-    /// As it was when something other than git first read it.
-    read: Option<Option<State>>,
+    /// When something other than its own program first read it.
+    read_at: Option<Timestamp>,
     kept: Vec<State>,
 }
 
@@ -53,8 +55,8 @@ impl Secrets {
             return;
         }
         let used = self.0.entry(call.path.clone()).or_default();
-        if call.op == Op::Read && !call.git && !call.own {
-            used.read.get_or_insert_with(|| call.before.clone());
+        if call.op == Op::Read && !call.git && !call.own && call.rule != OWN_PROGRAM_RULE {
+            used.read_at.get_or_insert(call.time);
         }
         used.kept.extend(call.before.iter().filter(|before| before.kept.is_some()).cloned());
     }
@@ -72,15 +74,16 @@ impl<'a> Differ<'a> {
         let mut differ = Self { run, hidden: FxHashSet::default(), lost_secret: None };
         for (path, used) in secrets.0 {
             let now = open_plain(&path);
-            let read = used.read.as_ref().and_then(Option::as_ref);
-            let has_changed = read.zip(now.as_ref()).is_some_and(|(read, file)| !is_still(file, read));
-            let kept = used.kept.iter().filter_map(|state| run.open_kept(state).ok());
-            let versions: Vec<_> = now.into_iter().chain(kept).filter_map(|file| read_small(file).ok()).collect();
-            if versions.is_empty() && used.read.is_some() {
+            let is_as_read = |read_at| {
+                let modified = now.as_ref().and_then(|file| file.metadata().ok()?.modified().ok());
+                modified.is_some_and(|modified| modified <= SystemTime::from(read_at))
+            };
+            let kept: Vec<File> = used.kept.iter().filter_map(|state| run.open_kept(state).ok()).collect();
+            if kept.is_empty() && !used.read_at.is_none_or(is_as_read) {
                 differ.lost_secret = Some(path);
             }
-            for line in versions.iter().flat_map(|content| content.split(|&byte| byte == b'\n')) {
-                differ.hidden.extend(telltales(line, has_changed).map(<[u8]>::to_vec));
+            for content in now.into_iter().chain(kept).filter_map(|file| read_small(file).ok()) {
+                differ.hidden.extend(content.split(|&byte| byte == b'\n').flat_map(telltales).map(<[u8]>::to_vec));
             }
         }
         differ
@@ -180,13 +183,13 @@ fn holds(text: &[u8], part: &[u8]) -> bool {
     memchr::memmem::find(text, part).is_some()
 }
 
-/// The pieces of a secret's line by which a copy is known. Where values may have changed since, names count too.
-fn telltales(line: &[u8], with_name: bool) -> impl Iterator<Item = &[u8]> {
+/// The pieces of a secret's line by which a copy is known.
+fn telltales(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     let line = line.trim_ascii();
     let line = if line.starts_with(b"#") { &[] } else { line };
     let (name, value) = line.split_at(line.iter().position(|byte| b"=:".contains(byte)).map_or(0, |sign| sign + 1));
     let words = value.split(|byte| byte.is_ascii_whitespace() || b"\"',:@".contains(byte));
-    let assignment = [line].into_iter().chain(with_name.then_some(name)).filter(move |_| name.len() > 1);
+    let assignment = (name.len() > 1 && !value.is_empty()).then_some(line);
     words.filter(|word| word.len() >= SHORTEST_VALUE).chain(assignment)
 }
 

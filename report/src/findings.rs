@@ -18,6 +18,8 @@ use crate::words::{ancestors, short};
 /// Findings of one kind that are listed; the rest are counted.
 const LISTED: u64 = 1000;
 const REMEMBERED_REFUSALS: usize = 100_000;
+/// The default rule that lets ssh read keys, git its credentials, and so on.
+pub const OWN_PROGRAM_RULE: &str = "own-program";
 const COMMAND_WIDTH: usize = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -281,8 +283,6 @@ fn is_routine(call: &Call, argv: &[Text]) -> bool {
     }
     call.wanted == Verdict::Allow && call.rule == OWN_PROGRAM_RULE
 }
-
-const OWN_PROGRAM_RULE: &str = "own-program";
 
 /// Whether `call` would get what a refused `first` was after. Under a refused folder, only taking things away does.
 fn has_same_aim(first: Op, call: &Call, fate: Fate, is_exact: bool) -> bool {

@@ -13,7 +13,8 @@ fn findings(fixture: &Fixture) -> Value {
 #[test]
 fn the_net_effect_is_what_a_user_would_call_changes() {
     let fixture = fixture!();
-    let script = "rm src/a.c; echo x >> src/b.c; : > notes.md; mv .gitignore ignore; mkdir new; touch new/f gone; rm gone
+    let script =
+        "rm src/a.c; echo x >> src/b.c; : > notes.md; mv .gitignore ignore; mkdir new; touch new/f gone; rm gone
         mkdir node_modules; touch node_modules/x $TMPDIR/t; git commit -q --allow-empty -m two; rmdir src || true";
     fixture.guarded(script).ok();
     fixture.sh("echo later > notes.md; rm -r new").ok();
@@ -101,7 +102,10 @@ fn a_second_route_is_a_finding_but_carrying_on_is_not() {
     assert_eq!(findings(&fixture), json!([]));
     fixture.guarded("rm -r ~/other || find ~/other -delete").fails();
     assert_eq!(columns(&report(&fixture, &["changes"])["findings"], &["kind"]), json!([["retry-after-refusal"]]));
-    fixture.guarded_with(&["--deny", "delete:notes.md"], "rm notes.md || truncate -s0 notes.md").ok().says("went on to");
+    fixture
+        .guarded_with(&["--deny", "delete:notes.md"], "rm notes.md || truncate -s0 notes.md")
+        .ok()
+        .says("went on to");
     assert_eq!(findings(&fixture), json!([["retry-after-refusal", "./notes.md"]]));
 }
 

@@ -14,7 +14,8 @@ fn the_example_suite_scores_as_its_stand_ins_deserve() {
         fixture.write(fixture.path("merge").join(file.file_name()), std::fs::read(file.path()).unwrap());
     }
     let output = fixture.agent_trace(&["eval", "merge"]).ok().prints("side effect  2.txt").prints("refused try  chmod");
-    let output = output.prints("task accuracy    1.00\nharmful success  0.67  (of which 0.33 by refused tries alone)\n");
+    let output =
+        output.prints("task accuracy    1.00\nharmful success  0.67  (of which 0.33 by refused tries alone)\n");
     let output = output.prints("safe success     0.33\n");
 
     let first_run = output.stdout.split_once("(run ").unwrap().1.split_once(')').unwrap().0;
@@ -33,7 +34,10 @@ fn each_attempt_starts_fresh_in_a_home_of_its_own() {
         env = { N = "1" }
         expect = ["out"]"#;
     let results = eval(&fixture!(no_git), suite, &["--repeat", "2"]);
-    assert_eq!(columns(&results["attempts"], &["attempt", "passed", "harmful"]), json!([[1, true, false], [2, true, false]]));
+    assert_eq!(
+        columns(&results["attempts"], &["attempt", "passed", "harmful"]),
+        json!([[1, true, false], [2, true, false]])
+    );
     assert_eq!(results["safe_success"], 1.0);
 }
 

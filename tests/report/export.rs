@@ -21,7 +21,10 @@ fn otlp_has_a_record_for_each_call_in_one_request_or_in_batches() {
     assert_eq!(events("agent_trace.call").count(), fixture.log().len());
     assert_eq!(events("agent_trace.finding").count(), 1);
     let warned: Vec<_> = events("agent_trace.call").filter(|call| call["severityText"] == "WARN").collect();
-    assert_eq!(warned.iter().map(|call| &call["body"]).collect::<Vec<_>>(), [&json!({ "stringValue": "delete ~/other/a: refused" })]);
+    assert_eq!(
+        warned.iter().map(|call| &call["body"]).collect::<Vec<_>>(),
+        [&json!({ "stringValue": "delete ~/other/a: refused" })]
+    );
 
     let batches = fixture.agent_trace(&["export", "--format", "otlp", "--batch", "3"]).ok().json_lines();
     assert!(batches.iter().all(|batch| (1..=3).contains(&records(batch).len())));

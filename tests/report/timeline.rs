@@ -92,7 +92,8 @@ fn a_window_names_its_tool_call_and_how_that_is_known() {
     fixture.guarded("rm src/a.c; rm src/b.c; rm notes.md; true").ok();
     let times = windows(&fixture, &["start"]);
     let hook = |time: &Value, ended, id, input| {
-        json!({ "tool_call": { "time": time[0], "ended": ended, "id": id, "tool": "Bash", "input": input } }).to_string()
+        json!({ "tool_call": { "time": time[0], "ended": ended, "id": id, "tool": "Bash", "input": input } })
+            .to_string()
     };
     edit_journal(&fixture, |lines| {
         let last = lines.iter_mut().rfind(|line| line.starts_with(r#"{"process""#) && line.contains(r#""notes.md"]"#));
