@@ -103,9 +103,6 @@ pub fn summary(run: &Run) -> Result<Summary> {
         let stop = if is_running { "once those have ended: " } else { "" };
         summary.say("to undo", format!("{stop}agent-trace undo {id}{}", kept.unwrap_or_default()));
     }
-    if !summary.lines.is_empty() {
-        summary.say("unseen", (!start.blind_spots.is_empty()).then(|| printable(start.blind_spots.join("; "))));
-    }
     Ok(summary)
 }
 
