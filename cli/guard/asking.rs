@@ -14,12 +14,14 @@ use super::engine::Case;
 use super::intent::Deed;
 use super::judge::Judge;
 use super::questions::{Claim, NOT_KEPT};
-use super::recognise::command_of;
+use super::recognise::{command_of, program_name};
 use super::recorder::recordable;
 use super::survey::{Radius, Survey};
 use crate::session::{Answer, Question};
 
 const MOST_ANCESTORS: usize = 8;
+const TASK_RUNNERS: [&str; 14] =
+    ["bun", "cargo", "go", "gradle", "just", "make", "mvn", "npm", "pnpm", "poetry", "rake", "tox", "uv", "yarn"];
 
 /// The call that raised a question.
 struct Raised {
@@ -163,15 +165,10 @@ impl Raised {
         }
     }
 
-    /// A secret is opened to the command that asked, such as `npm test`, not to every program.
+    /// A secret is opened to the task that asked, such as `npm test`, not to every program.
     fn saved_for(&self) -> Option<String> {
-        let is_shell =
-            |above: &&Process| matches!(super::recognise::program_name(above), b"sh" | b"bash" | b"dash" | b"zsh");
-        // The topmost program below the agent and its shell is what a person would call the command.
-        let below_agent: Vec<&Process> = self.process.lineage().filter(|above| !is_shell(above)).collect();
-        let agent = below_agent.last().map(|agent| &agent.argv);
-        let command = below_agent.iter().rfind(|above| Some(&above.argv) != agent).or(below_agent.last());
-        let argv = &command.map_or(&*self.process, |command| command).argv;
-        (self.deed == Deed::Read).then(|| policy::command_pattern(argv))
+        let is_task = |above: &&Process| TASK_RUNNERS.iter().any(|name| name.as_bytes() == program_name(above));
+        let command = self.process.lineage().find(is_task).unwrap_or(&self.process);
+        (self.deed == Deed::Read).then(|| policy::command_pattern(&command.argv))
     }
 }

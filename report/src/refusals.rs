@@ -194,5 +194,6 @@ pub fn refusal_line(call: &Call, argv: &[Text], start: &Start) -> String {
     let refused = if call.verdict == Verdict::Allow { "would refuse" } else { "refused" };
     let by = if call.op == Op::Exec { String::new() } else { format!(" for `{}`", command_line(argv, 60)) };
     let why = why(call.reason.as_deref(), &call.rule, call.answer);
-    format!("agent-trace {refused} to {} {}{by}: {why}", verb(call.op), object(call, start))
+    let flag = call.allow_flag.as_ref().map(|flag| format!("; to allow: {}", printable(flag))).unwrap_or_default();
+    format!("agent-trace {refused} to {} {}{by}: {why}{flag}", verb(call.op), object(call, start))
 }
