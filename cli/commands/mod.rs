@@ -8,6 +8,7 @@ mod export;
 mod gc;
 mod log;
 mod output;
+mod policy;
 mod run;
 mod runs;
 pub mod select;
@@ -65,6 +66,8 @@ enum Command {
     Approve(answer::ApproveArgs),
     /// Answer a question with no
     Refuse(answer::RefuseArgs),
+    /// Write, validate and question the policy
+    Policy(policy::Args),
     /// Prune old runs and kept files from the store
     Gc(gc::Args),
 }
@@ -84,6 +87,7 @@ impl Command {
             Self::Pending(args) => answer::pending(args),
             Self::Approve(args) => answer::approve(args),
             Self::Refuse(args) => answer::refuse(args),
+            Self::Policy(args) => policy::run(args),
             Self::Gc(args) => gc::run(args),
         }
     }

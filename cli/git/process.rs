@@ -114,7 +114,7 @@ impl Call {
         let mut complaint = Vec::new();
         complaints.rewind()?;
         complaints.take(1000).read_to_end(&mut complaint)?;
-        // The supervisor reaps every child, so the status may be gone. git never fails without a word.
+        // With SIGCHLD ignored the status is lost. git never fails without a word.
         if status
             .map_or(complaint.is_empty(), |status| status.success() || status.code() == Some(1) && complaint.is_empty())
         {

@@ -34,7 +34,7 @@ pub fn read_small_file(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     Ok(Some(content))
 }
 
-pub(super) fn read_policy(path: &Path, author: Author, anchors: Anchors) -> anyhow::Result<Option<Config>> {
+pub fn read_policy(path: &Path, author: Author, anchors: Anchors) -> anyhow::Result<Option<Config>> {
     let Some(content) = read_small_file(path)? else { return Ok(None) };
     // An editor's "Unicode" is UTF-16, whose zero bytes would only give a puzzling syntax error.
     let name = printable(path);

@@ -17,7 +17,7 @@ use policy::{Anchors, Author, Config, Host, Layout, PathPatterns, Policy, Profil
 use record::Limits;
 use record::text::printable;
 
-pub use files::{PROJECT_POLICY, read_small_file, rule_table, save_rule, user_policy_path};
+pub use files::{PROJECT_POLICY, read_policy, read_small_file, rule_table, save_rule, user_policy_path};
 pub use lookups::Lookups;
 use machine::Machine;
 pub use machine::real_path;

@@ -147,7 +147,7 @@ impl<'a> Case<'a> {
                 return Ok(OWN_PROGRAM);
             }
         }
-        if op == Op::Read || self.touch.leads_to.is_some() {
+        if op == Op::Read || self.touch.leads_to.is_some() && self.ground != Place::StartUp {
             return Ok(Builtin::allow(self.ground.name()));
         }
         if kind == Kind::BlockDevice && op == Op::Write {

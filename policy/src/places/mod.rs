@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub use build::{Layout, xdg_home};
 pub(crate) use secrets::Secret;
+pub use secrets::is_env_file;
 
 use crate::paths::{beneath, bytes, is_one_of, last_name, names};
 use crate::{Facts, Kind, Need, Place};

@@ -36,6 +36,11 @@ impl Secret {
     }
 }
 
+/// Whether a file of this name is an env file, and no mere template for one.
+pub fn is_env_file(name: &[u8]) -> bool {
+    Secret::by_name(name) == Some(Secret::EnvFile)
+}
+
 /// `.env.example`, `.env.local.sample`, `template.env`.
 pub(super) fn is_template(name: &[u8]) -> bool {
     let stem = name.strip_suffix(b".env").unwrap_or(name);
