@@ -31,7 +31,8 @@ pub(super) fn tokens(pattern: &str) -> Result<Vec<Token>, &'static str> {
     let digit = |byte: u8| char::from(byte).to_digit(16).and_then(|value| u8::try_from(value).ok());
     let mut tokens = Vec::new();
     let mut rest = pattern.as_bytes();
-    while rest.iter().any(|&byte| byte != b' ') {
+    let trailing_spaces = pattern.len() - pattern.trim_end_matches(' ').len();
+    while rest.len() > trailing_spaces {
         let (token, after) = match rest {
             [b'\\', b'x', high, low, after @ ..] if let (Some(high), Some(low)) = (digit(*high), digit(*low)) => {
                 (Token::Plain(high << 4 | low), after)
@@ -81,7 +82,7 @@ pub(super) fn compile(glob: &str, stops_at_slash: bool) -> Result<GlobSet, Strin
     let explain = |error: globset::Error| match error.kind() {
         globset::ErrorKind::UnclosedClass => "`[` is never closed; write `\\[` for a plain one".to_owned(),
         globset::ErrorKind::Regex(_) => "it is too complex".to_owned(),
-        other => other.to_string(),
+        other => crate::shown(&other.to_string()),
     };
     let glob = GlobBuilder::new(glob).literal_separator(stops_at_slash).backslash_escape(true).build();
     GlobSet::builder().add(glob.map_err(explain)?).build().map_err(explain)

@@ -97,6 +97,7 @@ pub(super) const ZONES: &[(Zone, &str)] = &[
     (Zone::ToolHome(GCLOUD), "$CLOUDSDK_CONFIG"),
     (Zone::ToolHome(GH), "$XDG_CONFIG_HOME/gh $XDG_STATE_HOME/gh $GH_CONFIG_DIR"),
     (Zone::ToolHome(GLAB), "$XDG_CONFIG_HOME/glab-cli"),
+    (Zone::ToolHome(&["gpg", "gpg2", "gpg-agent", "dirmngr"]), "~/.gnupg $GNUPGHOME"),
     (Zone::ToolHome(KUBECTL), "~/.kube"),
 ];
 

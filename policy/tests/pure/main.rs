@@ -1,0 +1,11 @@
+//! The policy's decisions, on an imagined machine.
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+mod config;
+mod fuzz;
+mod masking;
+mod patterns;
+mod places;
+mod rules;
+mod world;
