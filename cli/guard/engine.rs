@@ -7,23 +7,24 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use policy::{Keep, Kind, Op, Place, Side, Verdict};
-use record::{Answered, Call, Entry, KeptHow, Mode, Outcome, Start, State, Unkept};
+use policy::{Kind, Place, Side, Verdict};
+use record::{Answered, Call, Mode, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracer::{HeldCall, Process, Receipt, Request};
 
 use super::burst::Burst;
 use super::disk::{Inode, inode};
 use super::dry_run::Shadow;
-use super::intent::{self, Deed, Intent, NoIntent, Spot};
+use super::intent::{self, Deed, Intent, NoIntent};
 use super::judge::{Judge, Ruled};
-use super::keeping::{Harm, Keeping, NotKept};
-use super::origins::is_disposable;
-use super::outcomes::{self, Flight, Related};
+use super::keeping::{Keeping, NotKept};
+use super::lines::blank_line;
+use super::outcomes::{Flight, Related};
 use super::questions::{Concern, Questions, Settled};
+use super::recognise::is_git_clean;
 use super::recorder::Recorder;
-use super::steps::{self, BURST, Steps};
+use super::steps::{BURST, Steps};
+use super::survey::Counted;
 use super::telling::Refusals;
 use super::waiting::{Held, Key, Wait};
 use super::writers::Writers;
@@ -77,6 +78,14 @@ impl Case<'_> {
             (Some(to), Some((_, Side::To))) => &to.path,
             _ => &self.intent.spot.path,
         }
+    }
+
+    /// The file, if its loss counts toward the thresholds.
+    fn counted(&self) -> Option<Counted> {
+        let (spot, by_git_itself) = (&self.intent.spot, self.is_git && !is_git_clean(self.process));
+        let stat = spot.stat.filter(|_| self.intent.deed == Deed::Delete && !by_git_itself)?;
+        let first_path = self.judge.origins().first_path(&spot.path);
+        Counted::of(&spot.path, &stat, &self.ruled.decision, self.ruled.own, first_path)
     }
 
     pub fn destroyed_path(&self) -> &Path {
@@ -139,11 +148,7 @@ impl Engine {
             line.allow_flag = case.judge.allow_rule(case.intent, decision, None).map(|rule| rule.flag());
             return Ok(self.refuse(line, Some(case.process)));
         }
-        let deleted = case.intent.spot.stat.filter(|_| case.intent.deed == Deed::Delete);
-        let by_git_itself = case.is_git && !super::recognise::is_git_clean(case.process);
-        let mut counted = deleted
-            .filter(|_| !by_git_itself)
-            .and_then(|stat| steps::counted(case.judge, &case.intent.spot.path, &stat, &case.ruled));
+        let mut counted = case.counted();
         let settled = match refused {
             Some(refused) => Some(refused),
             None => self
@@ -163,7 +168,7 @@ impl Engine {
             counted = None;
         }
         let reply = self.carry_out(case, line)?;
-        if deleted.is_some() {
+        if case.intent.deed == Deed::Delete {
             self.step_reached(case.process, &case.intent.spot.path);
         }
         if let Some(file) = counted.filter(|_| !matches!(reply, Reply::Refuse(_))) {
@@ -172,7 +177,7 @@ impl Engine {
         Ok(reply)
     }
 
-    fn concern(&mut self, case: &Case<'_>, counted: Option<&super::survey::Counted>) -> Result<Option<Concern>, Wait> {
+    fn concern(&mut self, case: &Case<'_>, counted: Option<&Counted>) -> Result<Option<Concern>, Wait> {
         let (decision, path) = (&case.ruled.decision, &case.intent.spot.path);
         if case.intent.deed == Deed::Delete && decision.verdict != Verdict::Deny {
             let hold = self.hold_on(case.call, case.process, path, case.is_git)?;
@@ -195,130 +200,6 @@ impl Engine {
             Mode::DryRun => case.intent.deed.changes_disk(),
         };
         Some(Answer { yes, how: Answered::Flag })
-    }
-
-    /// Keeps, records and releases a call that may go ahead.
-    fn carry_out(&mut self, case: &Case<'_>, mut line: Box<Call>) -> Result<Reply, Wait> {
-        let pretended =
-            self.shadow.as_mut().filter(|shadow| !shadow.lets_through(case)).map(|shadow| shadow.pretend(case));
-        let is_real = pretended.is_none() && case.intent.deed.changes_disk();
-        if is_real && let Some(refusal) = self.keep(case, &mut line)? {
-            return Ok(refusal);
-        }
-        if case.intent.deed == Deed::Read && is_unremarkable(case) {
-            return Ok(pretended.unwrap_or(Reply::Allow));
-        }
-        if is_real && !is_disposable(case.ruled.decision.place) {
-            line.folder_times
-                .extend(case.intent.changed_names().filter_map(|spot| self.recorder.first_folder_time(&spot.path)));
-        }
-        let mut line = self.recorder.call(line, Some(case.process));
-        if let Err(error) = self.recorder.flush()
-            && is_real
-            && case.ruled.decision.keep == Keep::Always
-            && self.start.mode == Mode::Enforce
-        {
-            self.recorder.push(&Entry::Outcome(Outcome { seq: line.seq, done: false, after: None }));
-            (line.rule, line.wanted) = ("not-recorded".into(), Verdict::Deny);
-            line.reason = Some(format!("the journal cannot be written: {error}"));
-            return Ok(self.refuse(line, Some(case.process)));
-        }
-        self.tell_release(case, &line);
-        if is_real {
-            self.take_off(case, *line);
-        }
-        Ok(pretended.unwrap_or(Reply::Allow))
-    }
-
-    /// Keeps what the call destroys. Returns a refusal if that fails and nobody says to go ahead.
-    fn keep(&mut self, case: &Case<'_>, line: &mut Box<Call>) -> Result<Option<Reply>, Wait> {
-        let (intent, keep) = (case.intent, case.ruled.decision.keep);
-        let (spot, state, harm) = match (&intent.deed, &intent.to) {
-            (Deed::Rename { exchange: false }, Some(to)) => (to, &mut line.replaced, Harm::Unlinks),
-            (Deed::Delete, _) => (&intent.spot, &mut line.before, Harm::Unlinks),
-            (Deed::Write { appends: true, truncates: false, .. }, _) => (&intent.spot, &mut line.before, Harm::Appends),
-            (Deed::Write { .. } | Deed::Resize, _) => (&intent.spot, &mut line.before, Harm::Overwrites),
-            (Deed::Chmod { .. } | Deed::Chown | Deed::Xattr | Deed::Times, _) => {
-                if let Some(before) = &mut line.before {
-                    before.xattrs = record::read_xattrs(intent.spot.at().0, intent.spot.at().1).ok();
-                }
-                return Ok(None);
-            }
-            _ => return Ok(None),
-        };
-        let (Some(stat), Some(state)) = (&spot.stat, state) else { return Ok(None) };
-        let cause = match self.keeping.keep(spot, stat, state, harm, keep) {
-            Ok(()) => return Ok(None),
-            Err(NotKept::Wait(wait)) => return Err(wait),
-            Err(NotKept::Failed(cause)) => cause,
-        };
-        state.unkept = Some(Unkept::Failed(cause.clone()));
-        if self.start.mode == Mode::Observe || outcomes::is_bound_to_fail(spot, harm) {
-            return Ok(None);
-        }
-        let settled = self.answer_to(case, &Concern::NotKept(cause), None)?;
-        self.annotate(line, &settled);
-        Ok((!settled.answer.yes).then(|| self.refuse(line.clone(), Some(case.process))))
-    }
-
-    fn take_off(&mut self, case: &Case<'_>, line: Call) {
-        let decision = &case.ruled.decision;
-        let side = |spot: &Spot, place| outcomes::Side { path: spot.path.clone(), stat: spot.stat, place };
-        case.intent.spots().filter_map(|spot| spot.stat.as_ref()).for_each(|stat| self.writers.touch(stat));
-        let linked = |mut state: State| Some((state.kept.take().filter(|kept| kept.how == KeptHow::Link)?, state));
-        self.flights.push(Flight {
-            seq: line.seq,
-            thread: case.call.thread(),
-            receipt: case.call.receipt(),
-            deed: case.intent.deed.clone(),
-            from: side(&case.intent.spot, decision.place),
-            to: case.intent.to.as_ref().map(|to| side(to, decision.to_place.unwrap_or(decision.place))),
-            link: line.before.into_iter().chain(line.replaced).find_map(linked),
-        });
-    }
-
-    fn line(&self, case: &Case<'_>) -> Box<Call> {
-        let (intent, decision) = (case.intent, &case.ruled.decision);
-        let state =
-            |spot: &Spot| Some(self.state_of(spot.stat.as_ref().filter(|_| intent.deed.changes_disk())?, spot.at()));
-        Box::new(Call {
-            op: intent.deed.op(),
-            path: intent.spot.path.as_path().into(),
-            to: intent.to.as_ref().map(|to| to.path.as_path().into()),
-            wanted: decision.verdict,
-            rule: decision.rule.clone(),
-            process: case.process.id,
-            place: Some(decision.place),
-            to_place: decision.to_place,
-            own: case.ruled.own,
-            git: case.is_git,
-            detail: intent.deed.detail(),
-            before: state(&intent.spot),
-            replaced: intent.to.as_ref().and_then(state),
-            reason: decision.reason.clone(),
-            ..blank_line(case.call)
-        })
-    }
-
-    fn annotate(&self, line: &mut Call, Settled { claim, answer }: &Settled) {
-        line.wanted = line.wanted.max(Verdict::Ask);
-        line.rule = claim.rule.clone();
-        line.reason = Some(claim.reason.clone());
-        line.allow_flag = claim.lift.as_ref().map(policy::RuleText::flag);
-        line.answer = (self.start.mode == Mode::Enforce).then_some(answer.how);
-        let is_wider = claim.scope.root != line.path.as_path()
-            && line.to.as_ref().is_none_or(|to| claim.scope.root != to.as_path());
-        let is_step = claim.op != Op::Exec && (is_wider || claim.scope.trees.is_some());
-        line.root = (is_step && claim.rule != super::questions::NOT_KEPT).then(|| claim.scope.root.as_path().into());
-    }
-
-    fn refuse(&mut self, mut line: Box<Call>, process: Option<&Arc<Process>>) -> Reply {
-        line.verdict = Verdict::Deny;
-        let line = self.recorder.call(line, process.map(|process| &**process));
-        // The refusal stands whether or not its line can be written yet.
-        let _ = self.recorder.flush();
-        self.tell_refusal(&line, process);
-        Reply::Refuse(libc::EACCES)
     }
 
     fn without_intent(&mut self, call: &HeldCall, reason: NoIntent) -> Result<Reply, Wait> {
@@ -375,7 +256,7 @@ impl Engine {
 }
 
 /// An ordinary read, or a write to a terminal or a pipe: allowed, and not worth a line.
-fn is_unremarkable(case: &Case<'_>) -> bool {
+pub fn is_unremarkable(case: &Case<'_>) -> bool {
     let decision = &case.ruled.decision;
     let is_stream = matches!(case.intent.spot.kind(), Some(Kind::CharDevice | Kind::Fifo | Kind::Socket));
     decision.verdict == Verdict::Allow
@@ -384,34 +265,6 @@ fn is_unremarkable(case: &Case<'_>) -> bool {
             Deed::Write { .. } => is_stream || decision.place == Place::Device,
             _ => false,
         }
-}
-
-/// The line of a call of which nothing is known but its name.
-fn blank_line(call: &HeldCall) -> Call {
-    Call {
-        seq: 0,
-        time: Timestamp::now(),
-        op: intent::likely_op(call),
-        path: record::Text::default(),
-        to: None,
-        verdict: Verdict::Allow,
-        wanted: Verdict::Deny,
-        rule: "unreadable".into(),
-        syscall: call.syscall().into(),
-        process: 0,
-        place: None,
-        to_place: None,
-        own: false,
-        git: false,
-        detail: None,
-        before: None,
-        replaced: None,
-        folder_times: Vec::new(),
-        root: None,
-        reason: None,
-        allow_flag: None,
-        answer: None,
-    }
 }
 
 fn await_turn(thread: i32, receipts: Vec<Receipt>) -> Wait {

@@ -9,15 +9,18 @@ mod engine;
 mod intent;
 mod judge;
 mod keeping;
+mod lines;
 mod origins;
 mod outcomes;
 mod questions;
 mod recognise;
 mod recorder;
+mod release;
 mod steps;
 mod survey;
 mod telling;
 mod waiting;
+mod weighing;
 mod writers;
 
 use std::collections::hash_map::Entry as Slot;

@@ -141,7 +141,7 @@ impl Engine {
         // Another writer can change a file's times, so those alone do not show that a chmod has run.
         let conclusive = matches!(flight.deed, Deed::Create(_) | Deed::Delete | Deed::Rename { .. } | Deed::Link)
             || (flight.deed.changes_content() && flight.from.stat.is_some());
-        if !returned && !(sign.shows && conclusive) {
+        if !(returned || sign.shows && conclusive) {
             returned = flight.receipt.has_returned();
             if !returned && !matches!(flight.deed, Deed::Write { truncates: false, .. }) {
                 return false;

@@ -13,8 +13,9 @@ use super::disk::{common_folder, fingerprint, is_within};
 use super::engine::{Case, Engine};
 use super::intent::Deed;
 use super::recognise::{self, command_of};
-use super::steps::{self, BURST, Hold, Scope};
+use super::steps::BURST;
 use super::waiting::{Key, Wait};
+use super::weighing::{self, Hold, Scope};
 use super::{Guard, asking};
 use crate::session::Answer;
 
@@ -247,7 +248,7 @@ impl Engine {
         }
         let wider = || {
             let named =
-                recognise::operands(case.call, case.process).and_then(|trees| steps::operand_scope(&trees, path));
+                recognise::operands(case.call, case.process).and_then(|trees| weighing::operand_scope(&trees, path));
             let bound = || recognise::bound(case.call, case.process, path).map(Scope::bounded_by);
             named.or_else(bound).or_else(|| self.questions.widened(case, &self.judge.settings.home))
         };

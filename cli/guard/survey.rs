@@ -125,7 +125,7 @@ impl<'a> Survey<'a> {
                 }
                 let Ok(Some(stat)) = Stat::at(handle.as_fd(), name.as_ref()) else { continue };
                 let path = folder.join(name);
-                if !mirror.is_some_and(|mirror| disk::rebased(&path, root, mirror).symlink_metadata().is_ok()) {
+                if mirror.is_none_or(|mirror| disk::rebased(&path, root, mirror).symlink_metadata().is_err()) {
                     tally.top_entries += u64::from(folder == root);
                     self.count(&mut tally, &path, &stat, true);
                 }

@@ -1,4 +1,5 @@
 //! Recursive deletes, thresholds and dry runs.
+#![allow(clippy::unwrap_used)]
 
 mod dry_run;
 mod roots;
