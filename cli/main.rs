@@ -24,7 +24,7 @@ fn main() -> ExitCode {
     let failure = if cli.is_run() { CANNOT_RUN } else { FAILED };
     match cli.run() {
         Ok(status) => status,
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if failure == FAILED && is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             say(format_args!("{error:#}"));
             ExitCode::from(failure)

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::signalfd::{SignalFd, siginfo};
-use nix::unistd::{getpgrp, getpid};
+use nix::unistd::getpgrp;
 use rustix::event::{PollFd, PollFlags};
 
 use super::jobs::{self, ENDING};
@@ -28,6 +28,8 @@ pub struct Ending {
     status: Status,
     /// A person or a signal interrupted it.
     interrupted: bool,
+    /// The last key, such as Ctrl-C, raised this for the command but not for a script that started us.
+    withheld: Option<Signal>,
     /// Its last output left the cursor within a line.
     pub mid_line: bool,
 }
@@ -37,8 +39,12 @@ impl Ending {
         u8::try_from(self.status.code()).unwrap_or(u8::MAX)
     }
 
-    /// Dies of `SIGINT` if the command did. A shell goes on with its loop or script after a mere status of 130.
+    /// Passes Ctrl-C on to the rest of the job, now that the terminal is restored and the summary printed. Then dies of
+    /// `SIGINT` if the command did: a shell goes on with its loop or script after a mere status of 130.
     pub fn repeat_interrupt(&self) {
+        if let Some(signal) = self.withheld.filter(|_| jobs::block_signals().is_ok()) {
+            let _ = killpg(getpgrp(), signal);
+        }
         if self.interrupted && self.status == Status::Killed(libc::SIGINT) {
             jobs::succumb_to(Signal::SIGINT, false);
         }
@@ -76,8 +82,9 @@ pub fn run(plan: Plan) -> Result<Option<Ending>> {
         explain_failure(errors, started.map(|_| id.as_str()));
     }
     signal_mask.thread_set_mask()?;
+    let withheld = console.as_ref().zip(started).and_then(|(console, pids)| console.withheld_signal(pids.command));
     let mid_line = console.is_some_and(|console| console.terminal().streams()[2] && console.is_mid_line());
-    Ok(finished.map(|(status, _)| Ending { status, interrupted, mid_line }))
+    Ok(finished.map(|(status, _)| Ending { status, interrupted, withheld, mid_line }))
 }
 
 fn explain_failure(mut errors: File, started_run: Option<&str>) {
@@ -149,8 +156,6 @@ impl Front {
 
     fn step_console(&mut self, ready: &[PollFlags]) {
         let Some(console) = &mut self.console else { return };
-        let has_job_control =
-            |console: &Option<Console>| console.as_ref().is_some_and(|console| console.terminal().has_job_control());
         let Ok(events) = console.step(ready, Instant::now()) else {
             // Closing the pty gives the command the end of input that the terminal would have.
             self.console = None;
@@ -161,12 +166,6 @@ impl Front {
             match event {
                 ConsoleEvent::Decided { id, decision } => self.order(&Order::from_prompt(&id, decision)),
                 ConsoleEvent::KeyPressed => self.order(&Order::KeyPressed),
-                // The terminal is raw, so a script that started us has not had its Ctrl-C.
-                ConsoleEvent::Typed { signal, group } => {
-                    if self.started.is_some_and(|pids| pids.command == group) && has_job_control(&self.console) {
-                        let _ = killpg(getpgrp(), signal);
-                    }
-                }
             }
         }
     }
@@ -209,13 +208,13 @@ impl Front {
             (Signal::SIGCONT, Some(console)) => console.refresh(),
             _ => {}
         }
-        let sender = info.ssi_pid.cast_signed();
-        let is_ours = sender == getpid().as_raw() || self.started.is_some_and(|pids| pids.supervisor == sender);
+        let is_wake_up = self.started.is_some_and(|pids| pids.supervisor == info.ssi_pid.cast_signed());
         let to_group = self.sentinel.group_got(signal);
+        // `timeout` signals the front and then the group. That is one signal.
         if to_group && let Ok(repeats) = jobs::reader_of(&signal.into()) {
             let _ = repeats.read_signal();
         }
-        let has_reached_command = is_ours || if self.on_pty { signal == Signal::SIGCONT } else { to_group };
+        let has_reached_command = is_wake_up || if self.on_pty { signal == Signal::SIGCONT } else { to_group };
         if !has_reached_command {
             // A hang-up goes to the terminal's whole foreground job, by one route or another.
             let group = self.on_pty && (to_group || signal == Signal::SIGHUP);

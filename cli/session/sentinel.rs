@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid, setsid};
 use rustix::process::{WaitOptions, wait, waitpid};
 
@@ -61,6 +61,8 @@ impl Sentinel {
 
     /// Waits for the sentinel to exit, which follows the supervisor's exit and the end of the tree.
     pub fn wait(self) {
+        // A `SIGSTOP` to the job stops it too.
+        let _ = kill(self.pid, Signal::SIGCONT);
         if reap(self.pid).is_some_and(|status| status.signaled()) {
             end_orphans();
         }

@@ -195,6 +195,11 @@ impl Feed {
         Self { board: desk.follow_board(), refusals: desk.follow_refusals(), changes, _desk: desk.clone() }
     }
 
+    /// The refusals that are ready now.
+    pub fn backlog(&mut self) -> Vec<Report> {
+        (0..self.refusals.len()).filter_map(|_| self.refusals.try_recv().ok()).map(Report::Refusal).collect()
+    }
+
     pub async fn next(&mut self) -> Report {
         let skipped = |error| Report::Skipped(if let RecvError::Lagged(lines) = error { lines } else { 0 });
         tokio::select! {

@@ -259,7 +259,9 @@ async fn feed_front(
             }
         };
         let Some(next) = next else { return Ok(()) };
-        server::send(&mut writer, &Report::Progress(next)).await?;
+        for report in feed.backlog().into_iter().chain([Report::Progress(next)]) {
+            server::send(&mut writer, &report).await?;
+        }
     }
 }
 

@@ -37,11 +37,6 @@ pub enum ConsoleEvent {
     },
     /// The first key since a question timed out.
     KeyPressed,
-    /// A key raised this signal on the pty, in this process group.
-    Typed {
-        signal: Signal,
-        group: i32,
-    },
 }
 
 pub struct Console {
@@ -58,6 +53,7 @@ pub struct Console {
     view: View,
     /// The question that a background job last told of.
     announced: String,
+    last_key_signal: Option<(Signal, i32)>,
     to_terminal: Vec<u8>,
     to_command: Vec<u8>,
     held_output: Vec<u8>,
@@ -78,6 +74,7 @@ impl Console {
             prompt: None,
             view: View::default(),
             announced: String::new(),
+            last_key_signal: None,
             to_terminal: Vec::new(),
             to_command: Vec::new(),
             held_output: Vec::new(),
@@ -116,6 +113,12 @@ impl Console {
     /// Whether the command's last output left the cursor within a line.
     pub fn is_mid_line(&self) -> bool {
         self.screen.is_mid_line()
+    }
+
+    /// The signal that the last key raised in this process group on the pty, and that the real terminal, being raw,
+    /// did not raise in our own.
+    pub fn withheld_signal(&self, group: i32) -> Option<Signal> {
+        self.last_key_signal.filter(|(_, to)| *to == group && self.terminal.has_job_control()).map(|(signal, _)| signal)
     }
 
     pub fn resize(&mut self) {
@@ -240,8 +243,8 @@ impl Console {
                 self.board.away = false;
                 events.push(ConsoleEvent::KeyPressed);
             }
-            let typed = pty.signal_for(bytes).and_then(|signal| Some((signal, pty.foreground()?.as_raw_pid())));
-            events.extend(typed.map(|(signal, group)| ConsoleEvent::Typed { signal, group }));
+            self.last_key_signal =
+                pty.signal_for(bytes).and_then(|signal| Some((signal, pty.foreground()?.as_raw_pid())));
             self.to_command.extend(bytes);
         }
         Ok(())

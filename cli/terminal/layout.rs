@@ -19,8 +19,9 @@ pub fn describe(pending: &Pending, width: usize) -> (Vec<String>, usize) {
     let mut lines = shorten(wrap(&printable(&question.headline), width), ROWS_PER_FIELD);
     let heading = lines.len();
     let mut add = |label: &str, text: &str| lines.extend(field(label, text, width));
-    if !matches!(question.op, Op::Exec) {
-        add(if question.op == Op::Listen { "Address" } else { "Path" }, &question.root.to_string());
+    let root = question.root.to_string();
+    if question.op != Op::Exec && !question.headline.contains(&root) {
+        add(if question.op == Op::Listen { "Address" } else { "Path" }, &root);
     }
     add("Command", &command_line(&question.argv, 400));
     if question.files > 0 {
@@ -85,7 +86,7 @@ fn sample(question: &Question) -> String {
     names.filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
-/// Breaks at spaces where it can, and anywhere else where it must.
+/// Breaks at a space or after a slash where it can, and anywhere else where it must.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let mut rest = text;
@@ -100,7 +101,8 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
             Some((end, ' ')) => (&rest[..end], &rest[end + 1..]),
             Some((end, _)) => match rest[..end].rfind(' ').filter(|space| *space > end / 3) {
                 Some(space) => (&rest[..space], &rest[space + 1..]),
-                None => rest.split_at(end),
+                None => rest
+                    .split_at(rest[..end].rfind('/').filter(|slash| *slash > end / 3).map_or(end, |slash| slash + 1)),
             },
         };
         lines.push(line.to_owned());

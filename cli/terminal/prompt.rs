@@ -173,7 +173,7 @@ impl Prompt {
             ('y', "yes, this once".into()),
             ('r', "yes, for this run".into()),
         ];
-        choices.extend(question.saves.iter().map(|rule| ('a', format!("always: saves {}", printable(rule)))));
+        choices.extend(question.saves.iter().map(|rule| ('a', format!("always: save the rule {}", printable(rule)))));
         choices.extend(question.on_request.iter().map(|(argv, _)| {
             let argv: Vec<_> = argv.iter().map(Text::from).collect();
             ('l', format!("list first: runs {}, unguarded", command_line(&argv, 60)))
