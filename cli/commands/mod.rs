@@ -101,7 +101,7 @@ impl Cli {
             let words = words.get(1..).unwrap_or_default();
             let is_subcommand = words.first().is_some_and(|word| Self::command().find_subcommand(word).is_some());
             if !is_subcommand {
-                suggest_separator(&mut error, words);
+                suggest_mend(&mut error, words);
             }
             let _ = error.print();
             match error.exit_code() {
@@ -124,8 +124,8 @@ impl Cli {
     }
 }
 
-/// For `agent-trace make test`, shows where the `--` goes.
-fn suggest_separator(error: &mut clap::Error, words: &[OsString]) {
+/// For `agent-trace make test`, shows where the `--` goes, and for `agent-trace udno` what was meant.
+fn suggest_mend(error: &mut clap::Error, words: &[OsString]) {
     let stray = match error.kind() {
         ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict => error.get(ContextKind::InvalidSubcommand),
         ErrorKind::UnknownArgument => error.get(ContextKind::InvalidArg),
@@ -144,5 +144,12 @@ fn suggest_separator(error: &mut clap::Error, words: &[OsString]) {
     let mut mended: Vec<String> = words.iter().map(shell_word).collect();
     mended.insert(place, "--".into());
     let tip = format!("to run it under guard, put `--` before it: agent-trace {}", mended.join(" "));
-    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    let command = Cli::command();
+    let names =
+        command.get_subcommands().map(|command| (strsim::damerau_levenshtein(command.get_name(), stray), command));
+    let similar =
+        names.filter(|(distance, _)| place == 0 && *distance <= stray.len() / 3).min_by_key(|(distance, _)| *distance);
+    let similar = similar.map(|(_, command)| format!("a similar command exists: agent-trace {}", command.get_name()));
+    let tips = similar.into_iter().chain([tip]).map(Into::into).collect();
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
 }

@@ -90,6 +90,7 @@ fn own_run() -> Option<Run> {
 
 /// Reports an agent's tool call to the run that this process is in, and returns the refusals to tell the model.
 /// `None` outside a run.
+#[expect(dead_code, reason = "for the `hook` command")]
 pub fn hook(mut event: ToolCall) -> Result<Option<Vec<String>>> {
     let Some(run) = own_run().filter(Run::is_live) else { return Ok(None) };
     for field in [Some(&mut event.tool), event.id.as_mut(), event.input.as_mut()].into_iter().flatten() {

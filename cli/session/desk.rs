@@ -299,7 +299,7 @@ mod tests {
 
     fn ask(desk: &Desk) -> (String, impl Fn() -> Answer + use<>) {
         let (reply, answer) = mpsc::channel();
-        let id = desk.ask(Question::default(), Box::new(move |answer| drop(reply.send(answer))));
+        let id = desk.ask(Question::default(), Box::new(move |answer| _ = reply.send(answer)));
         (id, move || answer.recv_timeout(Duration::from_secs(30)).unwrap())
     }
 

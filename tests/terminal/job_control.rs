@@ -83,7 +83,7 @@ fn an_interactive_shell_has_its_own_job_control() {
     window.wait_for("job=2");
     window.press("\x1a");
     window.wait_for("Stopped");
-    window.enter("kill -KILL %%; wait %%; exit 8");
+    window.enter("kill -KILL %%; exec sh -c 'exit 8'");
     window.wait_for("status=8");
 }
 
