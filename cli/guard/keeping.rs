@@ -76,7 +76,8 @@ pub struct Keeping {
 #[derive(Clone)]
 pub enum Finished {
     Copied(Box<State>),
-    Linked(Kept),
+    /// The store was pruned for a link. The worker makes none, which would pass for another name of the file.
+    Pruned,
     Failed(String),
 }
 
@@ -183,21 +184,13 @@ impl Keeping {
             }
             return Ok(());
         }
-        let linked = match self.finished.remove(&inode(stat)) {
-            Some(Finished::Linked(kept)) => Ok(kept),
-            Some(other) => {
-                self.finished.insert(inode(stat), other);
-                self.keeper.link(folder, name, state, Worth::Precious)
-            }
-            None => self.keeper.link(folder, name, state, Worth::Precious),
-        };
-        let mut kept = match linked {
+        let mut kept = match self.keeper.link(folder, name, state, Worth::Precious) {
             Ok(kept) => kept,
             Err(KeepError::CannotLink(_)) => return self.copy(spot, stat, state),
             Err(KeepError::NoRoom(cause)) if self.finished.contains_key(&inode(stat)) => {
                 return Err(NotKept::Failed(cause));
             }
-            Err(KeepError::NoRoom(_)) => return Err(self.in_worker(spot, stat, state, KeptHow::Link)),
+            Err(KeepError::NoRoom(_)) => return Err(self.prune_in_worker(stat)),
             Err(error) => return Err(NotKept::Failed(error.to_string())),
         };
         if reachable || self.links.contains_key(&inode(stat)) {
@@ -253,10 +246,10 @@ impl Keeping {
                 state.kept = self.unchanged_copy(stat, state);
                 return Ok(());
             }
-            _ if stat.size > QUICK_COPY => return Err(self.in_worker(spot, stat, state, KeptHow::Copy)),
+            _ if stat.size > QUICK_COPY => return Err(self.copy_in_worker(spot, stat, state)),
             _ => match self.keeper.copy(spot.at().0, spot.at().1, state) {
                 Ok(kept) => Some(kept),
-                Err(KeepError::NoRoom(_)) => return Err(self.in_worker(spot, stat, state, KeptHow::Copy)),
+                Err(KeepError::NoRoom(_)) => return Err(self.copy_in_worker(spot, stat, state)),
                 Err(error) => return Err(NotKept::Failed(error.to_string())),
             },
         };
@@ -278,17 +271,25 @@ impl Keeping {
         }
     }
 
-    fn in_worker(&self, spot: &Spot, stat: &Stat, state: &State, how: KeptHow) -> NotKept {
+    fn prune_in_worker(&self, stat: &Stat) -> NotKept {
+        let (keeper, file, size) = (Arc::clone(&self.keeper), inode(stat), stat.size);
+        NotKept::Wait(Wait::job(Key::File(file), move |guard| {
+            // If this fails, so does the link, and says why.
+            let notes = keeper.make_room(size).unwrap_or_default();
+            let mut engine = guard.engine();
+            notes.into_iter().for_each(|note| engine.recorder.note(note));
+            engine.keeping.finished.insert(file, Finished::Pruned);
+        }))
+    }
+
+    fn copy_in_worker(&self, spot: &Spot, stat: &Stat, state: &State) -> NotKept {
         let (keeper, slots, file) = (Arc::clone(&self.keeper), Arc::clone(&self.slots), inode(stat));
         let (path, mut state) = (spot.path.clone(), state.clone());
         NotKept::Wait(Wait::job(Key::File(file), move |guard| {
             let mut notes = Vec::new();
             let result = slots.with_one(|| {
                 disk::with_at(&path, |(folder, name)| {
-                    with_room(&keeper, state.size, &mut notes, || match how {
-                        KeptHow::Link => keeper.link(folder.as_fd(), name, &state, Worth::Precious),
-                        _ => keeper.copy(folder.as_fd(), name, &state),
-                    })
+                    with_room(&keeper, state.size, &mut notes, || keeper.copy(folder.as_fd(), name, &state))
                 })
             });
             let unmoved = Stat::of(&path).ok().flatten().is_some_and(|now| inode(&now) == file);
@@ -297,7 +298,6 @@ impl Keeping {
             let finished = match result {
                 // The call is judged afresh, on what stands there now.
                 _ if !unmoved => return,
-                Ok(kept) if how == KeptHow::Link => Finished::Linked(kept),
                 Ok(kept) => {
                     state.kept = Some(kept);
                     Finished::Copied(state.into())
