@@ -1,6 +1,6 @@
 //! How large the store may grow, and how much of its disk it leaves free.
 
-use super::Store;
+use super::{BALLAST_BYTES, Store};
 use crate::error::{Doing, Result};
 
 const DEFAULT_MIN_FREE: u64 = 1_000_000_000;
@@ -9,7 +9,7 @@ const DEFAULT_MIN_FREE: u64 = 1_000_000_000;
 pub struct Limits {
     pub max_bytes: u64,
     pub max_age_days: u32,
-    /// With less than this free, the disk is low. The default stands for at most a twentieth of the disk.
+    /// With less than this free, the disk is low. The default shrinks to a twentieth of a small disk.
     pub min_free_bytes: u64,
 }
 
@@ -29,7 +29,8 @@ impl Disk {
     /// Below this much free space, disposable files are neither kept nor held on to.
     pub fn low_mark(&self, limits: &Limits) -> u64 {
         match limits.min_free_bytes {
-            DEFAULT_MIN_FREE => DEFAULT_MIN_FREE.min(self.size / 20),
+            // Giving up the ballast must not make a full disk look roomy.
+            DEFAULT_MIN_FREE => (self.size / 20).clamp(4 * BALLAST_BYTES, DEFAULT_MIN_FREE),
             chosen => chosen,
         }
     }
