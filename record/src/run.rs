@@ -86,6 +86,11 @@ impl Run {
         }
     }
 
+    /// Where a kept file or anchor lies, unless it has been pruned. `None` for a name that points out of the run.
+    pub fn kept_path(&self, kept_file: &str) -> Option<PathBuf> {
+        Worth::locate(kept_file).map(|(worth, name)| self.folder.join(worth.folder()).join(name))
+    }
+
     /// Whether kept files of this worth were removed before their time.
     pub fn was_pruned(&self, worth: Worth) -> bool {
         shelf::was_pruned(&self.folder, worth)

@@ -19,6 +19,14 @@ pub use secrets::is_env_file;
 use crate::paths::{beneath, bytes, is_one_of, last_name, names};
 use crate::{Facts, Kind, Need, Place};
 
+/// Whether a folder of this name can be regenerable. What git says of it decides.
+pub fn is_regenerable_name(name: &OsStr) -> bool {
+    let name = name.as_bytes();
+    is_one_of(name, table::ALWAYS_REGENERABLE)
+        || is_one_of(name, table::REGENERABLE_IF_IGNORED)
+        || name.ends_with(b".egg-info")
+}
+
 /// The programs to which a secret or a folder belongs.
 pub(crate) type Owners = &'static [&'static str];
 
@@ -152,7 +160,7 @@ impl Site<'_> {
                 return Ok(place_in_git_folder(parts.next()));
             }
             let always = is_one_of(name, table::ALWAYS_REGENERABLE);
-            let candidate = always || is_one_of(name, table::REGENERABLE_IF_IGNORED) || name.ends_with(b".egg-info");
+            let candidate = is_regenerable_name(OsStr::from_bytes(name));
             if candidate && (end < whole.len() || kind == Kind::Folder) {
                 let folder = Path::new(OsStr::from_bytes(&whole[..end]));
                 if !facts.holds_tracked_file(folder)? && (always || facts.is_ignored(folder)?) {

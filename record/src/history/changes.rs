@@ -147,7 +147,7 @@ impl Changes {
 
     fn push_difference(&mut self, slot: SlotId, old: NodeId, new: NodeId) {
         let node = self.tree.node(new);
-        if old == new && !(node.written || node.timed || node.attributed) {
+        if old == new && !node.is_altered() {
             return;
         }
         let (before, after) = (self.tree.first_state(old), self.tree.last_state(new));

@@ -34,6 +34,7 @@ pub struct History {
 enum Waiting {
     Call(Released, Option<Outcome>),
     Closed(Closed),
+    FolderTime(Text, (i64, u32)),
 }
 
 impl Waiting {
@@ -41,6 +42,7 @@ impl Waiting {
         let (path, to) = match self {
             Self::Call(released, _) => (&released.call.path, released.call.to.as_ref()),
             Self::Closed(closed) => (&closed.path, None),
+            Self::FolderTime(path, _) => (path, None),
         };
         std::iter::once(path).chain(to)
     }
@@ -81,10 +83,7 @@ impl History {
         match entry {
             Entry::Call(call) => self.apply_call(call, Marks::default()),
             Entry::Outcome(outcome) => self.settle(outcome.clone()),
-            Entry::Closed(closed) => {
-                self.waiting.push(Waiting::Closed(closed.clone()));
-                self.advance(self.waiting.len() - 1);
-            }
+            Entry::Closed(closed) => self.enqueue(Waiting::Closed(closed.clone())),
             _ => {}
         }
     }
@@ -93,6 +92,10 @@ impl History {
     pub fn apply_call(&mut self, call: &Call, marks: Marks) {
         if self.is_dry || !call.is_released_change() {
             return;
+        }
+        // These hold even if the call fails, and are not given again.
+        for (path, mtime) in &call.folder_times {
+            self.enqueue(Waiting::FolderTime(path.clone(), *mtime));
         }
         let names = |text: &Text| *text == call.path || Some(text) == call.to.as_ref();
         let raced = self.waiting.iter().any(|earlier| earlier.paths().any(names));
@@ -134,6 +137,11 @@ impl History {
         changes::Changes::new(self.into_tree())
     }
 
+    fn enqueue(&mut self, line: Waiting) {
+        self.waiting.push(line);
+        self.advance(self.waiting.len() - 1);
+    }
+
     fn settle(&mut self, outcome: Outcome) {
         let is_its_call = |waiting: &Waiting| waiting.unsettled().is_some_and(|call| call.seq == outcome.seq);
         if let Some(index) = self.waiting.iter().rposition(is_its_call)
@@ -167,6 +175,7 @@ impl History {
             Waiting::Call(_, Some(Outcome { done: false, .. })) => {}
             Waiting::Call(released, outcome) => self.replay.call(&released, outcome.and_then(|outcome| outcome.after)),
             Waiting::Closed(closed) => self.replay.closed(&closed),
+            Waiting::FolderTime(path, mtime) => self.replay.folder_time(&path, mtime),
         }
     }
 }

@@ -67,10 +67,6 @@ impl Replay {
 
     pub fn call(&mut self, released: &Released, after: Option<State>) {
         let call = &released.call;
-        for (path, mtime) in &call.folder_times {
-            let folder = self.folder(components(path), released);
-            self.see_folder_time(folder, *mtime);
-        }
         let Some((slot, is_new)) = self.name(&call.path, call.place, released.marks.path, released) else { return };
         match (call.op, &call.to) {
             (Op::Create, _) => self.create(slot, is_new, after, released),
@@ -94,6 +90,11 @@ impl Replay {
         }
     }
 
+    pub fn folder_time(&mut self, path: &Text, mtime: (i64, u32)) {
+        let folder = self.folder(components(path), None);
+        self.see_folder_time(folder, mtime);
+    }
+
     pub fn closed(&mut self, closed: &Closed) {
         let tree = &self.tree;
         let by_path = components(&closed.path).try_fold(NodeId::ROOT, |at, name| tree.slot(tree.child(at, name)?).now);
@@ -110,15 +111,12 @@ impl Replay {
         // Two threads can both be seen to create one file.
         let node = held.filter(|&held| released.raced && is_after(held)).unwrap_or_else(|| {
             self.observe(slot, is_new, None, released);
-            // An undo that gives a name back to a file that has others records it so.
-            let rejoined =
-                after.as_ref().filter(|after| after.links > 1).and_then(|after| self.by_inode.get(&after.id));
             let kind = match (&after, &released.call.detail) {
                 (Some(after), _) => after.kind,
                 (None, Some(Detail::Makes(kind))) => *kind,
                 _ => Kind::File,
             };
-            rejoined.copied().filter(|_| kind != Kind::Folder).unwrap_or_else(|| self.tree.add_node(kind, false))
+            self.tree.add_node(kind, false)
         });
         if let Some(after) = &after {
             self.set_last(node, after);
@@ -156,7 +154,8 @@ impl Replay {
         let call = &released.call;
         match (call.op, &call.detail) {
             (Op::Write, Some(Detail::Times)) => self.tree.node_mut(id).timed = true,
-            (Op::Write, Some(Detail::Xattr)) | (Op::Chmod | Op::Chown, _) => self.tree.node_mut(id).attributed = true,
+            (Op::Write, Some(Detail::Xattr)) => self.tree.node_mut(id).tagged = true,
+            (Op::Chmod | Op::Chown, _) => self.tree.node_mut(id).attributed = true,
             _ => {
                 self.note_kept(id, call.before.as_ref(), released.journal);
                 self.tree.node_mut(id).written = true;
@@ -174,7 +173,7 @@ impl Replay {
     fn name(&mut self, path: &Text, place: Option<Place>, mark: bool, released: &Released) -> Option<(SlotId, bool)> {
         let mut names = components(path);
         let name = names.next_back()?;
-        let folder = self.folder(names, released);
+        let folder = self.folder(names, Some(released));
         let (id, is_new) = self.slot(folder, name);
         let slot = self.tree.slot_mut(id);
         slot.place = slot.place.or(place);
@@ -191,7 +190,7 @@ impl Replay {
         self.tree.child(folder, name).map_or_else(|| (self.tree.add_slot(folder, name), true), |id| (id, false))
     }
 
-    fn folder<'a>(&mut self, names: impl Iterator<Item = &'a OsStr>, released: &Released) -> NodeId {
+    fn folder<'a>(&mut self, names: impl Iterator<Item = &'a OsStr>, released: Option<&Released>) -> NodeId {
         names.fold(NodeId::ROOT, |folder, name| {
             let (slot, is_new) = self.slot(folder, name);
             match self.tree.slot(slot).now {
@@ -202,7 +201,14 @@ impl Replay {
     }
 
     /// Puts into `slot` a node that no recorded call put there.
-    fn discover(&mut self, id: SlotId, is_new: bool, kind: Kind, known: Option<NodeId>, released: &Released) -> NodeId {
+    fn discover(
+        &mut self,
+        id: SlotId,
+        is_new: bool,
+        kind: Kind,
+        known: Option<NodeId>,
+        by: Option<&Released>,
+    ) -> NodeId {
         let is_old = |node| self.tree.node(node).old;
         let old = is_new && is_old(self.tree.slot(id).folder) && known.is_none_or(is_old);
         let node = known.unwrap_or_else(|| self.tree.add_node(kind, old));
@@ -211,14 +217,17 @@ impl Replay {
         if old {
             slot.first = Some(node);
         } else {
-            self.intrude(id, Some(node), released);
+            by.into_iter().for_each(|released| self.intrude(id, Some(node), released));
             self.tree.node_mut(node).foreign |= known.is_none();
         }
         node
     }
 
     fn intrude(&mut self, slot: SlotId, found: Option<NodeId>, released: &Released) {
-        self.tree.intrusions.insert(slot, Intrusion { journal: released.journal, seq: released.call.seq, found });
+        let Released { call, journal, .. } = released;
+        let name = Some(self.tree.name(slot));
+        let path = call.to.as_ref().filter(|to| to.as_path().file_name() == name).unwrap_or(&call.path).clone();
+        self.tree.intrusions.insert(slot, Intrusion { journal: *journal, seq: call.seq, path, found });
     }
 
     /// Brings `slot` into line with what a call found there.
@@ -242,7 +251,7 @@ impl Replay {
             Some(node) => node,
             None => {
                 let known = self.by_inode.get(&seen.id).copied().filter(fits);
-                self.discover(id, is_new, seen.kind, known, released)
+                self.discover(id, is_new, seen.kind, known, Some(released))
             }
         };
         self.tree.slot_mut(id).now = Some(node);
@@ -265,7 +274,7 @@ impl Replay {
             self.intrude(slot, Some(id), released);
         }
         self.follow_writer(id, seen);
-        if seen.xattrs.is_some() && !self.tree.node(id).attributed {
+        if seen.xattrs.is_some() && !self.tree.node(id).tagged {
             self.revise_first(id, |first| first.xattrs.is_none(), |first| first.xattrs.clone_from(&seen.xattrs));
         }
         if (last.id, last.open) != (seen.id, seen.open) || !last.looks_like(seen) {

@@ -14,7 +14,7 @@ use policy::{Kind, Place};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::packing::{Pack, Packed, Version};
-use crate::State;
+use crate::{State, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(NonZeroU32);
@@ -51,10 +51,19 @@ pub struct Node {
     pub written: bool,
     /// Its times were set, so that they prove nothing about its content.
     pub timed: bool,
-    /// Its mode, owner or extended attributes were set.
+    /// Its mode, ACL or owner was set.
     pub attributed: bool,
+    /// An extended attribute was set or removed.
+    pub tagged: bool,
     pub(super) first: Option<Packed>,
     pub(super) last: Option<Packed>,
+}
+
+impl Node {
+    /// Whether a call changed the file or folder itself, rather than its names.
+    pub fn is_altered(&self) -> bool {
+        self.written || self.timed || self.attributed || self.tagged
+    }
 }
 
 #[derive(Debug)]
@@ -110,10 +119,11 @@ pub struct Tree {
 }
 
 /// A call found at a name something other than what the calls before it had left.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Intrusion {
     pub journal: u32,
     pub seq: u64,
+    pub path: Text,
     /// What it found; `None` if the name was gone.
     pub found: Option<NodeId>,
 }
@@ -188,8 +198,12 @@ impl Tree {
     }
 
     /// The last time that someone else came between two calls on this name.
-    pub fn intrusion(&self, id: SlotId) -> Option<Intrusion> {
-        self.intrusions.get(&id).copied()
+    pub fn intrusion(&self, id: SlotId) -> Option<&Intrusion> {
+        self.intrusions.get(&id)
+    }
+
+    pub fn intrusions(&self) -> impl Iterator<Item = (SlotId, &Intrusion)> {
+        self.intrusions.iter().map(|(&slot, intrusion)| (slot, intrusion))
     }
 
     pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
@@ -201,8 +215,8 @@ impl Tree {
     }
 
     pub(super) fn add_node(&mut self, kind: Kind, old: bool) -> NodeId {
-        let (foreign, written, timed, attributed) = Default::default();
-        self.nodes.push(Node { kind, old, foreign, written, timed, attributed, first: None, last: None });
+        let (foreign, written, timed, attributed, tagged) = Default::default();
+        self.nodes.push(Node { kind, old, foreign, written, timed, attributed, tagged, first: None, last: None });
         NodeId(number(self.nodes.len() - 1))
     }
 

@@ -51,6 +51,11 @@ pub(crate) fn checksum(file: &File, found: &Metadata) -> io::Result<u32> {
     Ok(scan(file, found, |_, _| Ok(()))?.0)
 }
 
+/// Gives the empty file `to` the content of `from`: by a reflink, else by a copy that keeps its holes.
+pub fn copy_content(from: &File, to: &File) -> io::Result<()> {
+    fs::ioctl_ficlone(to, from).or_else(|_| copy(from, &from.metadata()?, to).map(drop))
+}
+
 /// Copies `from` into the empty file `to`, keeping its holes. Gives the CRC-32.
 pub(super) fn copy(from: &File, found: &Metadata, to: &File) -> io::Result<u32> {
     let mut written = 0;
