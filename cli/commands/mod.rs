@@ -14,6 +14,7 @@ mod runs;
 pub mod select;
 mod stop;
 mod timeline;
+mod undo;
 mod watch;
 
 use std::ffi::OsString;
@@ -52,6 +53,10 @@ enum Command {
     Changes(changes::Args),
     /// Show what touched a path, across runs
     Blame(blame::Args),
+    /// Take back what a run did to your files: a preview, until you add --apply
+    Undo(undo::Args),
+    /// Take back an undo
+    Redo(undo::RedoArgs),
     /// Write a run as OTLP logs, a Perfetto trace or JUnit XML
     Export(export::Args),
     /// Score an agent on a suite of tasks: success, and harm done on the way
@@ -80,6 +85,8 @@ impl Command {
             Self::Timeline(args) => timeline::run(args),
             Self::Changes(args) => changes::run(args),
             Self::Blame(args) => blame::run(args),
+            Self::Undo(args) => undo::run(args),
+            Self::Redo(args) => undo::redo(args),
             Self::Export(args) => export::run(args),
             Self::Eval(args) => eval::run(args),
             Self::Stop(args) => stop::run(args),

@@ -1,0 +1,212 @@
+//! `undo` and `redo`: a preview, a confirmation on a terminal, and the work itself.
+
+use std::cell::{Cell, OnceCell};
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use record::text::command_line;
+use record::{Mode, Run, RunInfo, Start, Store, Text};
+use rustix::termios::{QueueSelector, tcflush};
+use undo::{Outcome, Scope, Stage, Turn};
+
+use super::changes::expected as path_patterns;
+use super::output::{as_json, write_to};
+use super::select::{local_time, select_run, store};
+use crate::session::control;
+use crate::{is_broken_pipe, say, settings};
+
+/// A supervisor outlasts its command by a moment.
+const TIME_TO_END: Duration = Duration::from_secs(2);
+const LONG_WORK: Duration = Duration::from_millis(400);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or the start of one [default: the latest run in this project, else the latest of all]
+    run: Option<String>,
+    /// Go back only to the state just before this record, as numbered by `log`
+    #[arg(long, value_name = "SEQ")]
+    to: Option<u64>,
+    /// Only what this destructive window touched, as numbered by `timeline`
+    #[arg(long, value_name = "ID", conflicts_with = "to")]
+    window: Option<u64>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct RedoArgs {
+    /// The undo to take back, or the run that was undone [default: the latest undo in this project, else of all]
+    run: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Change the files, without asking
+    #[arg(long)]
+    apply: bool,
+    /// Only paths that match, as in .gitignore and relative to the run's project; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    path: Vec<String>,
+    /// List every path
+    #[arg(long, short)]
+    verbose: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let store = store()?;
+    let run = select_run(&store, args.run.as_deref())?;
+    if run.start().mode == Mode::DryRun {
+        say("that was a dry run, which changed nothing");
+    }
+    let calls = args.window.map(|id| report::window_calls(&run, id)).transpose()?;
+    ensure!(
+        calls.as_ref().is_none_or(|calls| !calls.is_empty()),
+        "all calls in that window were refused: it changed nothing"
+    );
+    let scope = Scope { to: args.to, calls: calls.map(Vec::into_iter).map(Iterator::collect), paths: None };
+    take_back(&store, &run, scope, &args.options)
+}
+
+pub fn redo(args: RedoArgs) -> anyhow::Result<ExitCode> {
+    let store = store()?;
+    let undo = match args.run.as_deref().map(|id| store.run(id)).transpose()? {
+        Some(undo) if undo.start().undoes.is_some() => undo,
+        Some(run) => {
+            undo::latest_undo(&store, &run)?.with_context(|| format!("run {} has not been undone", run.id()))?
+        }
+        None => latest_undo(&store)?,
+    };
+    let start = undo.start();
+    let undone = record::text::printable(start.undoes.as_deref().unwrap_or_default());
+    say(format_args!(
+        "run {}, the undo of {undone}, {}: {}",
+        undo.id(),
+        local_time(start.time),
+        command_line(&start.argv, 60)
+    ));
+    take_back(&store, &undo, Scope::default(), &args.options)
+}
+
+fn latest_undo(store: &Store) -> anyhow::Result<Run> {
+    let (runs, project) = (store.runs()?, settings::current_project().map(Text::from));
+    let mut undos = runs.iter().filter(|run| run.start.undoes.is_some());
+    let is_here = |undo: &&RunInfo| project.is_some() && undo.start.project == project;
+    let latest = undos.clone().find(is_here).or_else(|| undos.next()).map(|undo| store.run(&undo.id)).transpose()?;
+    let undo = latest.map(|undo| undo::latest_undo(store, &undo::founder(store, &undo)?)).transpose()?.flatten();
+    undo.context("there is no undo to take back")
+}
+
+fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyhow::Result<ExitCode> {
+    let scope = Scope { paths: path_patterns(&options.path, run)?, ..scope };
+    let founder = undo::founder(store, run).unwrap_or_else(|_| run.clone());
+    let is_whole = run.start().undoes.is_none() && scope.paths.is_none() && scope.calls.is_none();
+    let obstacle = if control::is_traced() {
+        Some("an undo cannot be applied from inside a run: give the command in another terminal".to_owned())
+    } else {
+        let id = founder.id();
+        let advice = format!("end it with `agent-trace stop {id}`, or take back a part with --path or --window");
+        (is_whole && stays_live(&founder)).then(|| format!("run {id} is still live: {advice}"))
+    };
+    if !options.apply {
+        let outcome = with_progress(|progress| undo::preview(store, run, &scope, progress))?;
+        show(&outcome, options)?;
+        if let Some(obstacle) = &obstacle {
+            say(obstacle);
+        }
+        if outcome.changes_nothing() || obstacle.is_some() || !confirm(options)? {
+            return Ok(ExitCode::SUCCESS);
+        }
+    } else if let Some(obstacle) = obstacle {
+        bail!(obstacle);
+    }
+    let outcome = apply(store, run, &founder, &scope)?;
+    // A reader that has left must not hide a conflict from the exit status.
+    show(&outcome, options).or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
+    if let Some(id) = outcome.recorded_as.as_ref().filter(|_| !outcome.changes_nothing()) {
+        let reverse = if run.start().undoes.is_some() { format!("undo {id}") } else { "redo".into() };
+        say(format_args!("recorded as run {id}; `agent-trace {reverse}` takes it back"));
+    }
+    Ok(ExitCode::from(u8::from(!outcome.problems.is_empty())))
+}
+
+fn stays_live(run: &Run) -> bool {
+    let start = Instant::now();
+    while run.is_live() && start.elapsed() < TIME_TO_END {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    run.is_live()
+}
+
+fn apply(store: &Store, run: &Run, founder: &Run, scope: &Scope) -> anyhow::Result<Outcome> {
+    let turn = Turn::take(store, || say("waiting for another undo to finish"))?;
+    let _paused = match founder.is_live().then(|| control::pause(founder)) {
+        Some(Err(error)) if stays_live(founder) => return Err(error.context("cannot hold the live run's calls")),
+        paused => paused,
+    };
+    let start = Start {
+        argv: std::env::args_os().map(Text).collect(),
+        cwd: std::env::current_dir().map_or_else(|_| run.start().cwd.clone(), Text::from),
+        mode: Mode::Enforce,
+        backend: String::new(),
+        blind_spots: Vec::new(),
+        only: Vec::new(),
+        pid: std::process::id().cast_signed(),
+        ..run.start().clone()
+    };
+    Ok(with_progress(|progress| undo::apply(&turn, store, run, scope, start, progress))?)
+}
+
+fn show(outcome: &Outcome, options: &Options) -> anyhow::Result<()> {
+    write_to(None, |out| {
+        if options.json {
+            serde_json::to_writer(as_json(out), outcome)?;
+            return writeln!(out);
+        }
+        outcome.write_text(out, &std::env::current_dir().unwrap_or_else(|_| "/".into()), options.verbose)
+    })
+}
+
+/// No is the answer unless a person types yes after seeing the question.
+fn confirm(options: &Options) -> anyhow::Result<bool> {
+    let stdin = io::stdin();
+    if options.json || !(stdin.is_terminal() && io::stdout().is_terminal()) {
+        say("this was a preview; add --apply to do it");
+        return Ok(false);
+    }
+    let _ = tcflush(&stdin, QueueSelector::IFlush);
+    write_to(None, |out| write!(out, "Apply? What it replaces or removes is kept. [y/N] "))?;
+    let mut answer = String::new();
+    let is_yes = stdin.read_line(&mut answer).is_ok() && matches!(&*answer.trim().to_lowercase(), "y" | "yes");
+    if !is_yes {
+        say("nothing was changed");
+    }
+    Ok(is_yes)
+}
+
+/// Shows a bar on a terminal once the work has taken long enough to notice.
+fn with_progress<T>(work: impl FnOnce(undo::Progress) -> T) -> T {
+    let (start, bar, shown) = (Instant::now(), OnceCell::new(), Cell::new(None));
+    work(&|stage, done, total| {
+        if start.elapsed() < LONG_WORK {
+            return;
+        }
+        let bar = bar.get_or_init(|| {
+            let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}");
+            let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+            ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
+        });
+        if shown.replace(Some(stage)) != Some(stage) {
+            bar.set_length(total);
+            bar.set_message(if stage == Stage::Checking { "checking" } else { "restoring" });
+        }
+        bar.set_position(done);
+    })
+}

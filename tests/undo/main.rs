@@ -1,0 +1,4 @@
+//! `undo` and `redo`, through the real binary.
+#![allow(clippy::unwrap_used)]
+
+mod random;

@@ -1,0 +1,127 @@
+//! An old file as it is wanted back: its first state, and its content from the store.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use policy::Kind;
+use record::history::{NodeId, Version};
+use record::{KeptFault, KeptHow, Run, State, Text, Unkept};
+
+use crate::disk::descriptor_path;
+use crate::family::Replayed;
+use crate::outcome::Cause;
+
+pub(crate) struct Original {
+    pub state: State,
+    /// `None` for an empty file, and for anything but a file.
+    pub content: Option<File>,
+    /// It was kept by a link while open for writing, and has been written to since.
+    pub has_drifted: bool,
+}
+
+fn kept_version(replayed: &Replayed, node: NodeId) -> Option<(State, &Run)> {
+    let Version { state, journal } = replayed.tree.first_content(node)?;
+    Some((state, replayed.runs.get(journal as usize)?))
+}
+
+/// Where the first content lies in the store, for a user who wants to pick from it.
+pub(crate) fn kept_path(replayed: &Replayed, node: NodeId) -> Option<PathBuf> {
+    let (state, run) = kept_version(replayed, node).filter(|(state, _)| state.kind == Kind::File)?;
+    run.kept_path(&state.kept?.file).filter(|path| path.exists())
+}
+
+impl Original {
+    /// Checks the content against its record.
+    pub fn open(replayed: &Replayed, node: NodeId) -> Result<Self, (Cause, String)> {
+        let not_kept = || (Cause::NotKept, KeptFault::NotKept.to_string());
+        let mut state = replayed.tree.first_state(node).ok_or_else(not_kept)?;
+        let (version, run) = kept_version(replayed, node).ok_or_else(not_kept)?;
+        let kept = match (&version.kept, &version.unkept) {
+            _ if matches!(state.kind, Kind::CharDevice | Kind::BlockDevice) => {
+                return Err((Cause::NotKept, "a device file cannot be made again".into()));
+            }
+            _ if state.kind == Kind::Symlink && state.target.is_none() => return Err(not_kept()),
+            (Some(kept), _) if state.kind == Kind::File => kept,
+            _ if state.kind != Kind::File || state.size == 0 => {
+                return Ok(Self { state, content: None, has_drifted: false });
+            }
+            (_, Some(Unkept::Disposable)) => return Err((Cause::Disposable, "it was not kept".into())),
+            (_, Some(Unkept::Repeated)) => {
+                let why = "this version of a large file was not kept; an earlier one was, which a lower --to gives";
+                return Err((Cause::NotKept, why.into()));
+            }
+            (_, Some(Unkept::Failed(why))) => {
+                return Err((Cause::NotKept, format!("it could not be kept: {}", record::text::printable(why))));
+            }
+            (_, None) => return Err(not_kept()),
+        };
+        let (opened, has_drifted) = match run.open_kept(&version) {
+            Err(KeptFault::Changed) if version.open => (run.open_kept_unchecked(&kept.file), true),
+            opened => (opened, false),
+        };
+        let content = match opened {
+            Ok(content) => Some(content),
+            Err(_) if version.size == 0 => None,
+            Err(fault) if kept.file.starts_with("disposable/") => return Err((Cause::Disposable, fault.to_string())),
+            Err(fault) => return Err((Cause::Damaged, fault.to_string())),
+        };
+        if let Some(content) = content.as_ref().filter(|_| kept.how == KeptHow::Link && state.xattrs.is_none()) {
+            state.xattrs = carried_xattrs(content).ok();
+        }
+        if let Some(found) = content.as_ref().and_then(|content| content.metadata().ok()) {
+            state.size = found.len();
+        }
+        Ok(Self { state, content, has_drifted })
+    }
+
+    pub fn fill(&self, empty: &File) -> io::Result<()> {
+        self.content.as_ref().map_or(Ok(()), |content| record::copy_content(content, empty))
+    }
+
+    pub fn is_inode_of(&self, found: &State) -> bool {
+        let kept = self.content.as_ref().and_then(|content| content.metadata().ok());
+        kept.is_some_and(|kept| (kept.dev(), kept.ino()) == (found.id.0, found.id.1))
+    }
+
+    /// `other` is known to be as long.
+    pub fn has_content_of(&self, other: &File) -> io::Result<bool> {
+        const PIECE: u64 = 256 << 10;
+        let Some(content) = &self.content else { return Ok(true) };
+        let mut pieces = [(); 2].map(|()| vec![0; self.state.size.min(PIECE) as usize]);
+        let mut offset = 0;
+        // Holes that both have need no reading, and can be terabytes long.
+        let next_data = |file, offset| match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)) {
+            Err(rustix::io::Errno::NXIO) => u64::MAX,
+            found => found.unwrap_or(offset),
+        };
+        while offset < self.state.size {
+            let length = (self.state.size - offset).min(PIECE) as usize;
+            content.read_exact_at(&mut pieces[0][..length], offset)?;
+            other.read_exact_at(&mut pieces[1][..length], offset)?;
+            if pieces[0][..length] != pieces[1][..length] {
+                return Ok(false);
+            }
+            offset += length as u64;
+            if offset < self.state.size {
+                offset = next_data(content, offset).min(next_data(other, offset));
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The extended attributes of a kept link. Reading them takes read permission, which is lent if need be.
+fn carried_xattrs(kept: &File) -> io::Result<Vec<(Text, String)>> {
+    let path = descriptor_path(kept.as_fd()).read_link()?;
+    let read = || record::read_xattrs(rustix::fs::CWD, Path::new(&path));
+    read().or_else(|_| {
+        let permissions = kept.metadata()?.permissions();
+        kept.set_permissions(std::fs::Permissions::from_mode(permissions.mode() | 0o400))?;
+        let xattrs = read();
+        kept.set_permissions(permissions)?;
+        xattrs
+    })
+}

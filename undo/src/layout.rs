@@ -1,0 +1,261 @@
+//! Which names to take back, and which of them must change together. Reads the history, and hardly the disk.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use policy::{Kind, Place};
+use record::history::{NodeId, Positions, SlotId, Tree};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Scope;
+use crate::family::Replayed;
+use crate::git::{self, Part};
+use crate::hands::TEMPORARY_PREFIX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct GroupId(u32);
+
+/// A folder that is of no use half restored.
+pub(crate) struct Group {
+    pub path: PathBuf,
+    /// Else a regenerable folder or a cache.
+    pub is_repository: bool,
+    /// The folders that stand at `path`, at first and now.
+    pub roots: Vec<NodeId>,
+    pub existed: bool,
+}
+
+/// The names that an old file had at first, and those that it has now.
+#[derive(Default)]
+pub(crate) struct Names {
+    pub first: Vec<SlotId>,
+    pub now: Vec<SlotId>,
+}
+
+pub(crate) struct Layout<'a> {
+    pub replayed: &'a Replayed,
+    pub tree: &'a Tree,
+    pub positions: Positions,
+    /// Every slot in either tree, each after that of its folder.
+    pub slots: Vec<SlotId>,
+    pub files: BTreeMap<NodeId, Names>,
+    groups: Vec<Group>,
+    membership: Vec<Option<(GroupId, Part)>>,
+    chosen: Vec<bool>,
+    /// Old folders that hold a chosen slot, at any depth.
+    needed: FxHashSet<NodeId>,
+    /// Old folders that hold a slot which `--path` names by its first path alone.
+    literal: FxHashSet<NodeId>,
+}
+
+/// What a folder hands down to the slots in it.
+#[derive(Clone, Default)]
+struct Heritage {
+    path: PathBuf,
+    is_displaced: bool,
+    is_named: bool,
+    group: Option<(GroupId, Part)>,
+    /// The outermost folder on the way whose name is that of a regenerable one.
+    regenerable: Option<PathBuf>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(replayed: &'a Replayed, scope: &Scope) -> Self {
+        let tree = &replayed.tree;
+        let count = tree.slot_ids().len();
+        let (slots, files, groups, needed, literal) = Default::default();
+        let (positions, membership, chosen) = (Positions::of(tree), vec![None; count], vec![false; count]);
+        let mut layout = Self { replayed, tree, positions, slots, files, groups, membership, chosen, needed, literal };
+        layout.survey(scope);
+        layout.choose_what_belongs_together();
+        for slot in layout.slots.iter().filter(|slot| layout.chosen[slot.index()]) {
+            if tree.slot(*slot).first.is_some() {
+                note_folders_above(tree, &layout.positions, *slot, &mut layout.needed);
+            }
+        }
+        layout
+    }
+
+    pub fn is_chosen(&self, slot: SlotId) -> bool {
+        self.chosen[slot.index()]
+    }
+
+    pub fn is_needed(&self, folder: NodeId) -> bool {
+        self.needed.contains(&folder)
+    }
+
+    pub fn is_literal(&self, folder: NodeId) -> bool {
+        self.literal.contains(&folder)
+    }
+
+    pub fn group(&self, id: GroupId) -> &Group {
+        &self.groups[id.0 as usize]
+    }
+
+    /// All of a repository that is new counts as its state.
+    pub fn membership(&self, slot: SlotId) -> Option<(GroupId, Part)> {
+        let (id, part) = self.membership[slot.index()]?;
+        Some((id, if self.group(id).existed { part } else { Part::State }))
+    }
+
+    /// An object of a repository that existed: it may come back, but never goes.
+    pub fn is_object(&self, slot: SlotId) -> bool {
+        matches!(self.membership(slot), Some((_, Part::Objects)))
+    }
+
+    /// Whether the name is in the tree as the history left it.
+    pub fn is_present(&self, slot: SlotId) -> bool {
+        let slot = self.tree.slot(slot);
+        slot.now.is_some() && (slot.folder == NodeId::ROOT || self.positions.now(slot.folder).is_some())
+    }
+
+    pub fn is_folder(&self, node: NodeId) -> bool {
+        self.tree.node(node).kind == Kind::Folder
+    }
+
+    pub fn children(&self, folder: NodeId) -> &[SlotId] {
+        self.positions.children(self.tree, folder)
+    }
+
+    pub fn first_path(&self, slot: SlotId) -> PathBuf {
+        self.positions.first_path(self.tree, slot)
+    }
+
+    pub fn now_path(&self, slot: SlotId) -> PathBuf {
+        self.positions.now_path(self.tree, slot)
+    }
+
+    pub fn differs(&self, slot: SlotId) -> bool {
+        let slot = self.tree.slot(slot);
+        slot.first != slot.now || slot.now.is_some_and(|node| self.tree.node(node).is_altered())
+    }
+
+    /// Walks the first tree, and from it into the folders that are newer.
+    fn survey(&mut self, scope: &Scope) {
+        let tree = self.tree;
+        let mut by_path = FxHashMap::default();
+        let mut folders = vec![(NodeId::ROOT, Heritage { path: "/".into(), ..Heritage::default() })];
+        while let Some((folder, above)) = folders.pop() {
+            for id in self.children(folder).to_vec() {
+                let slot = tree.slot(id);
+                let mut here = Heritage { path: above.path.join(tree.name(id)), ..above.clone() };
+                let newer = slot.now.filter(|&node| !tree.node(node).old && self.positions.now(node) == Some(id));
+                let inner: Vec<_> = slot.first.into_iter().chain(newer).filter(|&node| self.is_folder(node)).collect();
+                self.slots.push(id);
+                self.enter_names(id);
+                self.choose(id, &mut here, !inner.is_empty(), scope);
+                self.assign_group(id, &mut here, &inner, &mut by_path);
+                for node in inner {
+                    let is_displaced = here.is_displaced || self.positions.now(node).is_some_and(|now| now != id);
+                    folders.push((node, Heritage { is_displaced, ..here.clone() }));
+                }
+            }
+        }
+    }
+
+    fn enter_names(&mut self, id: SlotId) {
+        let slot = self.tree.slot(id);
+        if let Some(node) = slot.first.filter(|&node| !self.is_folder(node)) {
+            self.files.entry(node).or_default().first.push(id);
+        }
+        if let Some(node) = slot.now.filter(|&node| self.tree.node(node).old && !self.is_folder(node))
+            && self.is_present(id)
+        {
+            self.files.entry(node).or_default().now.push(id);
+        }
+    }
+
+    fn choose(&mut self, id: SlotId, here: &mut Heritage, is_folder: bool, scope: &Scope) {
+        let slot = self.tree.slot(id);
+        let is_folder = is_folder || slot.now.is_some_and(|node| self.is_folder(node));
+        let is_wanted = match &scope.paths {
+            None => self.replayed.is_redo() || !matches!(slot.place, Some(Place::Cache | Place::AgentState)),
+            Some(paths) => {
+                let by_first_path = paths.matches(&here.path, is_folder);
+                let by_present_path = here.is_displaced && paths.matches(&self.now_path(id), is_folder);
+                if by_first_path && here.is_displaced && !by_present_path && slot.first.is_some() {
+                    note_folders_above(self.tree, &self.positions, id, &mut self.literal);
+                }
+                // What is named by the present path of a moved folder includes the subfolders that it has lost.
+                here.is_named |= by_present_path;
+                by_first_path || here.is_named
+            }
+        };
+        let is_leftover = self.tree.name(id).as_bytes().starts_with(TEMPORARY_PREFIX.as_bytes());
+        let is_in_window = scope.calls.is_none() || slot.marked;
+        self.chosen[id.index()] = is_leftover || (is_wanted && is_in_window && slot.place != Some(Place::Device));
+    }
+
+    fn assign_group(&mut self, id: SlotId, here: &mut Heritage, inner: &[NodeId], by_path: &mut Paths) {
+        let (tree, name) = (self.tree, self.tree.name(id));
+        let place = tree.slot(id).place;
+        if here.regenerable.is_none() && policy::is_regenerable_name(name) {
+            here.regenerable = Some(here.path.clone());
+        }
+        let in_repository = here.group.filter(|&(group, _)| self.group(group).is_repository);
+        if let Some((group, part)) = in_repository {
+            here.group = Some((group, part.of_entry(name, !inner.is_empty())));
+        } else if here.group.is_none() && matches!(place, Some(Place::Regenerable | Place::Cache)) {
+            let root = here.regenerable.as_ref().unwrap_or(&here.path);
+            here.group = Some((self.group_at(root, false, by_path), Part::State));
+        } else if here.group.is_none() && inner.iter().any(|&node| git::is_repository(self, id, node)) {
+            let group = self.group_at(&here.path, true, by_path);
+            let repository = &mut self.groups[group.0 as usize];
+            repository.roots.extend(inner);
+            repository.existed |= inner.iter().any(|&node| tree.node(node).old);
+            here.group = Some((group, Part::Top));
+        }
+        self.membership[id.index()] = here.group;
+    }
+
+    fn group_at(&mut self, path: &Path, is_repository: bool, by_path: &mut Paths) -> GroupId {
+        *by_path.entry((path.to_owned(), is_repository)).or_insert_with(|| {
+            self.groups.push(Group { path: path.to_owned(), is_repository, roots: Vec::new(), existed: false });
+            GroupId(u32::try_from(self.groups.len() - 1).unwrap_or(u32::MAX))
+        })
+    }
+
+    /// Both ends of a rename, and all of a repository's state with its objects.
+    fn choose_what_belongs_together(&mut self) {
+        let mut repositories = FxHashSet::default();
+        let mut queue: Vec<_> = self.slots.iter().copied().filter(|&slot| self.is_chosen(slot)).collect();
+        while let Some(id) = queue.pop() {
+            let slot = self.tree.slot(id);
+            let mut more = Vec::new();
+            if slot.first != slot.now {
+                more.extend(slot.first.into_iter().chain(slot.now).flat_map(|node| self.ends_of_move(node)));
+            }
+            if let Some((group, Part::State | Part::Top)) = self.membership(id)
+                && self.group(group).is_repository
+                && self.differs(id)
+                && repositories.insert(group)
+            {
+                let belongs = |(its, part)| its == group && part != Part::Settings;
+                more.extend(self.slots.iter().filter(|&&slot| self.membership(slot).is_some_and(belongs)));
+            }
+            queue.extend(more.into_iter().filter(|slot| !std::mem::replace(&mut self.chosen[slot.index()], true)));
+        }
+    }
+
+    fn ends_of_move(&self, node: NodeId) -> Vec<SlotId> {
+        let changed_hands = |slot: &SlotId| self.tree.slot(*slot).first != self.tree.slot(*slot).now;
+        let ends = [self.positions.first(node), self.positions.now(node)].map(|end| end.filter(changed_hands));
+        match (ends, self.files.get(&node)) {
+            ([Some(_), Some(_)], Some(names)) => {
+                names.first.iter().chain(&names.now).copied().filter(changed_hands).collect()
+            }
+            ([Some(from), Some(to)], None) => vec![from, to],
+            _ => Vec::new(),
+        }
+    }
+}
+
+type Paths = FxHashMap<(PathBuf, bool), GroupId>;
+
+fn note_folders_above(tree: &Tree, positions: &Positions, slot: SlotId, folders: &mut FxHashSet<NodeId>) {
+    let mut next = Some(slot);
+    while let Some(slot) = next.filter(|&slot| folders.insert(tree.slot(slot).folder)) {
+        next = positions.first(tree.slot(slot).folder);
+    }
+}
