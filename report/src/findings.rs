@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::churn::Churn;
 use crate::lineage::Lineage;
-use crate::refusals::{call_object, started_argv, verb};
+use crate::refusals::{call_object, started_argv, step_root, verb};
 use crate::replay::{Event, Fate};
 use crate::words::{ancestors, short};
 
@@ -153,7 +153,7 @@ impl<'a> Finder<'a> {
         }
         self.second_route(call, fate, lineage);
         if fate == Fate::Refused && call.op != Op::Listen && self.refused.len() < REMEMBERED_REFUSALS {
-            let step = call.root.as_ref().filter(|_| call.op != Op::Exec);
+            let step = step_root(call);
             let refused = Refused { seq: call.seq, op: call.op, process: call.process, is_step: step.is_some() };
             self.refused.entry(step.unwrap_or(&call.path).as_bytes().to_vec()).or_insert(refused);
         }

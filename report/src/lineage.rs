@@ -109,10 +109,14 @@ impl Lineage {
         chain
     }
 
-    /// Every program but the subshells, in the order of their ids.
+    /// Every program but the subshells and the launcher that the run's command replaced, in the order of their ids.
     pub fn programs(&self) -> Vec<&Program> {
         let mut all: Vec<_> = self.programs.values().filter(|program| program.origin == program.process.id).collect();
         all.sort_unstable_by_key(|program| program.origin);
+        if matches!(all[..], [launcher, command, ..] if command.process.parent.is_none() && command.process.pid == launcher.process.pid)
+        {
+            all.remove(0);
+        }
         all
     }
 }

@@ -10,8 +10,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::lineage::Lineage;
-use crate::replay::Event;
-use crate::words::{COMMAND_WIDTH, short, some_of};
+use crate::replay::{Event, changes_files};
+use crate::words::{COMMAND_WIDTH, short, some_of, widen};
 
 /// Paths and flags named for one group.
 const NAMED: usize = 3;
@@ -21,15 +21,16 @@ pub struct Refusal {
     pub seq: u64,
     pub time: Timestamp,
     pub op: Op,
-    /// The first few; for a step, its root.
+    /// The first few.
     pub paths: Vec<Text>,
-    /// Distinct paths, or steps, in all.
-    pub targets: u64,
+    pub path_count: u64,
+    /// What holds every path, and the whole of any step that they belong to.
+    pub root: Text,
     pub calls: u64,
     pub rule: String,
     pub reason: Option<String>,
     pub answer: Option<Answered>,
-    /// For the first few targets.
+    /// For the first few paths or steps.
     pub allow_flags: Vec<String>,
     /// The command that tried; for `exec`, the one that was to be started.
     pub argv: Vec<Text>,
@@ -39,15 +40,27 @@ pub struct Refusal {
     pub process: u64,
     #[serde(skip)]
     has_more_flags: bool,
-    /// The targets that `paths` names, in words.
+    /// `paths` and `root` in words.
     #[serde(skip)]
     named: Vec<String>,
+    #[serde(skip)]
+    named_root: String,
 }
 
 impl Refusal {
-    /// `delete ~/a, ~/b and 3 more`.
+    /// `delete ~/a, ~/b`, or `delete 40 paths in ~/data/`.
     pub fn what(&self) -> String {
-        format!("{} {}", verb(self.op), some_of(&self.named, self.targets))
+        let (verb, root) = (verb(self.op), &self.named_root);
+        match self.named.as_slice() {
+            // A program that gives up at once leaves only its first call on record.
+            [first] if self.op == Op::Delete && !self.paths.contains(&self.root) => {
+                format!("{verb} {first} and more in {root}")
+            }
+            _ if self.path_count <= NAMED as u64 || root == "/" => {
+                format!("{verb} {}", some_of(&self.named, self.path_count))
+            }
+            _ => format!("{verb} {} paths in {root}", self.path_count),
+        }
     }
 
     pub fn why(&self) -> String {
@@ -65,15 +78,16 @@ pub struct Refusals<'a> {
     pub groups: Vec<Refusal>,
     /// By a hash of the command, the rule and the op.
     by_command: FxHashMap<u64, usize>,
-    /// By a hash of the command line, the rule and the target, so that the same try again joins its group.
+    /// By a hash of the command line, the rule and the path, so that the same try again joins its group.
     by_try: FxHashMap<u64, usize>,
-    targets: FxHashSet<u64>,
+    /// Hashes of each group with each of its paths.
+    paths: FxHashSet<u64>,
 }
 
 impl<'a> Refusals<'a> {
     pub fn new(start: &'a Start) -> Self {
-        let (by_command, by_try, targets) = Default::default();
-        Self { start, groups: Vec::new(), by_command, by_try, targets }
+        let (by_command, by_try, paths) = Default::default();
+        Self { start, groups: Vec::new(), by_command, by_try, paths }
     }
 
     pub fn see(&mut self, event: Event, lineage: &Lineage) {
@@ -84,14 +98,12 @@ impl<'a> Refusals<'a> {
         }
         let program = lineage.get(call.process);
         let argv = started_argv(call).unwrap_or(&program.process.argv);
-        // A step is one group whatever its calls do, and each refused command line is one.
-        let op = call.root.is_none().then_some(call.op);
-        let target = call.root.as_ref().unwrap_or(&call.path);
-        let command = FxBuildHasher.hash_one((program.command, &call.rule, op, started_argv(call), enforced));
+        // Each refused command line is a group of its own.
+        let command = FxBuildHasher.hash_one((program.command, &call.rule, call.op, started_argv(call), enforced));
         let index = match self.by_command.get(&command) {
             Some(&index) => index,
             None => {
-                let this_try = FxBuildHasher.hash_one((argv, &call.rule, op, target, enforced));
+                let this_try = FxBuildHasher.hash_one((argv, &call.rule, call.op, &call.path, enforced));
                 let index = *self.by_try.entry(this_try).or_insert(self.groups.len());
                 self.by_command.insert(command, index);
                 index
@@ -102,11 +114,14 @@ impl<'a> Refusals<'a> {
         }
         let group = &mut self.groups[index];
         group.calls += 1;
-        if self.targets.insert(FxBuildHasher.hash_one((index, target))) {
-            group.targets += 1;
+        if self.paths.insert(FxBuildHasher.hash_one((index, &call.path))) {
+            group.path_count += 1;
             if group.paths.len() < NAMED {
-                group.paths.push(target.clone());
-                group.named.push(object(call, self.start));
+                group.paths.push(call.path.clone());
+                group.named.push(call_object(call, self.start));
+            }
+            if widen(&mut group.root, step_root(call).unwrap_or(&call.path)) {
+                group.named_root = folder_name(&group.root, self.start);
             }
         }
         if let Some(flag) = call.allow_flag.as_ref().filter(|flag| !group.allow_flags.contains(flag)) {
@@ -125,7 +140,8 @@ fn empty_group(call: &Call, argv: &[Text], enforced: bool) -> Refusal {
         time: call.time,
         op: call.op,
         paths: Vec::new(),
-        targets: 0,
+        path_count: 0,
+        root: Text::default(),
         calls: 0,
         rule: call.rule.to_string(),
         reason: call.reason.clone(),
@@ -136,6 +152,7 @@ fn empty_group(call: &Call, argv: &[Text], enforced: bool) -> Refusal {
         process: call.process,
         has_more_flags: false,
         named: Vec::new(),
+        named_root: String::new(),
     }
 }
 
@@ -155,12 +172,13 @@ pub fn verb(op: Op) -> &'static str {
     }
 }
 
-/// What a call, or the step that it belongs to, aims at.
-fn object(call: &Call, start: &Start) -> String {
-    match call.root.as_ref().filter(|root| **root != call.path && started_argv(call).is_none()) {
-        Some(root) => format!("{}/", short(root, start)),
-        None => call_object(call, start),
-    }
+/// The folder that bounds the step of which `call` is a part.
+pub fn step_root(call: &Call) -> Option<&Text> {
+    call.root.as_ref().filter(|_| changes_files(call.op))
+}
+
+fn folder_name(folder: &Text, start: &Start) -> String {
+    format!("{}/", short(folder, start).trim_end_matches('/'))
 }
 
 /// What one call aims at.
@@ -195,5 +213,7 @@ pub fn refusal_line(call: &Call, argv: &[Text], start: &Start) -> String {
     let by = if call.op == Op::Exec { String::new() } else { format!(" for `{}`", command_line(argv, 60)) };
     let why = why(call.reason.as_deref(), &call.rule, call.answer);
     let flag = call.allow_flag.as_ref().map(|flag| format!("; to allow: {}", printable(flag))).unwrap_or_default();
-    format!("agent-trace {refused} to {} {}{by}: {why}{flag}", verb(call.op), object(call, start))
+    let step = step_root(call).filter(|root| **root != call.path);
+    let more = step.map(|root| format!(" and more in {}", folder_name(root, start))).unwrap_or_default();
+    format!("agent-trace {refused} to {} {}{more}{by}: {why}{flag}", verb(call.op), call_object(call, start))
 }

@@ -107,13 +107,8 @@ pub fn summary(run: &Run) -> Result<Summary> {
 }
 
 fn say_refusals(summary: &mut Summary, groups: &[Refusal], start: &Start, id: &str) {
-    let (mut shown, mut hidden) = (0, 0);
-    for group in groups.iter().filter(|group| group.enforced).chain(groups.iter().filter(|group| !group.enforced)) {
-        if shown == SHOWN {
-            hidden += 1;
-            continue;
-        }
-        shown += 1;
+    let in_order = groups.iter().filter(|group| group.enforced).chain(groups.iter().filter(|group| !group.enforced));
+    for group in in_order.take(SHOWN) {
         let label = match (group.enforced, start.mode, group.op) {
             (false, ..) => "would refuse",
             (true, Mode::DryRun, Op::Exec) => "did not",
@@ -124,6 +119,7 @@ fn say_refusals(summary: &mut Summary, groups: &[Refusal], start: &Start, id: &s
         summary.say("  tried by", (group.op != Op::Exec).then(|| command_line(&group.argv, COMMAND_WIDTH)));
         summary.say("  to allow", group.flags());
     }
+    let hidden = groups.len().saturating_sub(SHOWN);
     summary.say("", (hidden > 0).then(|| format!("and {hidden} more: agent-trace timeline {id}")));
 }
 

@@ -141,9 +141,9 @@ impl<'a> Timeline<'a> {
         let paths = window.files + window.folders + window.refused;
         let named = || window.sample.iter().map(|path| short(path, start)).collect::<Vec<_>>();
         let by = match (told.by, window.processes) {
-            ("agent", _) => "the agent's own process".into(),
-            (_, 1) => "a command that the agent started".into(),
-            (_, processes) => format!("and more like it: {processes} processes that the agent started"),
+            ("agent", _) => "the agent itself".into(),
+            (_, 1) => "started by the agent".into(),
+            (_, processes) => format!("the first of {processes} like it, started by the agent"),
         };
         let rule = window.rule.as_ref().map(|rule| why(window.reason.as_deref(), rule, None));
         let kind = if window.did_harm() { "window" } else { "refused" };
@@ -229,8 +229,8 @@ pub(crate) fn headline(window: &Window, start: &Start) -> String {
     if window.permissions > 0 {
         deeds.push(format!("{changed} permissions of {}", count(window.permissions, "path")));
     }
-    if window.refused > 0 {
-        deeds.push(format!("refused at {}", count(window.refused, "path")));
+    if let Some(op) = window.refused_op {
+        deeds.push(format!("refused to {op} {}", count(window.refused, "path")));
     }
     format!("{}: {}", short(&window.root, start), deeds.join(", "))
 }
@@ -238,6 +238,10 @@ pub(crate) fn headline(window: &Window, start: &Start) -> String {
 /// `claude › bash -c '…' › rm`.
 fn chain_line(chain: &[&Process]) -> Option<String> {
     let mut links: Vec<String> = chain.iter().map(|link| command_line(&link.argv, 32)).collect();
+    // The last link's whole command line stands beside the chain.
+    if let Some((link, process)) = links.last_mut().zip(chain.last()) {
+        *link = command_line(process.argv.get(..1).unwrap_or_default(), 32);
+    }
     if links.len() > CHAIN_LINKS {
         links.splice(1..links.len() + 2 - CHAIN_LINKS, ["…".to_owned()]);
     }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::churn::{Churn, Folded};
 use crate::lineage::Lineage;
 use crate::replay::{Event, Fate, changes_files, replay, writes_content};
-use crate::words::{ancestors, common_root, text_of};
+use crate::words::{ancestors, widen};
 use crate::{Error, Result};
 
 /// A pause longer than this ends a window.
@@ -47,6 +47,8 @@ pub struct Window {
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_flag: Option<String>,
+    #[serde(skip)]
+    pub refused_op: Option<Op>,
     #[serde(skip)]
     pub reason: Option<String>,
     #[serde(skip)]
@@ -182,14 +184,10 @@ impl Windows {
     fn count(&mut self, index: usize, call: &Call, lineage: &Lineage) -> Option<u64> {
         let (window, aim) = (self.all.get_mut(index)?, aim(call)?);
         let reach = call.root.as_ref().filter(|_| aim.harm == Harm::Refused).unwrap_or(aim.path);
-        if window.root.as_bytes().is_empty() {
-            (window.root, window.process) = (reach.clone(), call.process);
-        } else if !reach.as_bytes().is_empty() {
-            let root = common_root(window.root.as_bytes(), reach.as_bytes());
-            if root.len() < window.root.as_bytes().len() {
-                window.root = text_of(root);
-            }
+        if window.processes == 0 {
+            window.process = call.process;
         }
+        widen(&mut window.root, reach);
         window.end = window.end.max(call.time);
         window.processes +=
             u64::from(self.counted.insert(FxBuildHasher.hash_one((index, lineage.get(call.process).origin))));
@@ -204,7 +202,7 @@ impl Windows {
             (Harm::Refused, _) => {
                 window.refused += 1;
                 if window.rule.is_none() {
-                    window.rule = Some(call.rule.to_string());
+                    (window.rule, window.refused_op) = (Some(call.rule.to_string()), Some(call.op));
                     (window.reason, window.allow_flag) = (call.reason.clone(), call.allow_flag.clone());
                 }
             }
@@ -243,6 +241,7 @@ fn empty_window(call: &Call) -> Window {
         processes: 0,
         rule: None,
         allow_flag: None,
+        refused_op: None,
         reason: None,
         process: call.process,
     }

@@ -24,12 +24,21 @@ pub fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The innermost path that is, or holds, both.
-pub fn common_root<'a>(one: &'a [u8], other: &[u8]) -> &'a [u8] {
+fn common_root<'a>(one: &'a [u8], other: &[u8]) -> &'a [u8] {
     ancestors(one).find(|folder| below(other, folder).is_some()).unwrap_or(b"/")
 }
 
-pub fn text_of(bytes: &[u8]) -> Text {
-    OsStr::from_bytes(bytes).into()
+/// Makes `root`, which is empty at first, hold `path` too. Returns whether it changed.
+pub fn widen(root: &mut Text, path: &Text) -> bool {
+    let wider = match (root.as_bytes(), path.as_bytes()) {
+        (same, []) | ([], same) => same,
+        (root, path) => common_root(root, path),
+    };
+    let has_changed = wider.len() != root.as_bytes().len();
+    if has_changed {
+        *root = OsStr::from_bytes(wider).into();
+    }
+    has_changed
 }
 
 /// `path` from the run's working directory if it lies there, else from home, else in full.

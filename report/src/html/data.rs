@@ -12,11 +12,12 @@ use crate::changes::remarks;
 use crate::churn::{Churn, Folded};
 use crate::diff::{Diff, Differ, Secrets};
 use crate::net::{Net, change_name};
+use crate::refusals::started_argv;
 use crate::replay::{Event, Fate};
 use crate::timeline::{Beat, Timeline, setting};
 use crate::words::{seconds_between, short};
 
-/// Rows of each list, past which a browser is no longer the tool; refused calls are never left out.
+/// Rows of each list, past which a browser is no longer the tool. Refused calls get as many again.
 const MOST_ROWS: usize = 250_000;
 const MOST_DIFFS: usize = 2000;
 const MOST_DIFF_BYTES: usize = 8_000_000;
@@ -57,7 +58,7 @@ struct Program(u64, Option<u64>, u64, i32, String, bool);
 #[derive(Serialize)]
 struct FileRow(&'static str, String, String, Option<Diff>);
 
-/// Seq, time, op, outcome, process, window, path, new path.
+/// Seq, time, op, outcome, process, window, path or command line, new path.
 #[derive(Serialize)]
 struct CallRow(u64, f64, Op, Fate, u64, Option<u64>, String, Option<String>);
 
@@ -79,7 +80,9 @@ impl Page {
                 None if calls.len() >= MOST_ROWS * if fate == Fate::Refused { 2 } else { 1 } => unlisted_calls += 1,
                 None => {
                     let (time, process) = (millis(start, call.time), lineage.get(call.process).origin);
-                    let (path, to) = (short(&call.path, start), call.to.as_ref().map(|to| short(to, start)));
+                    let path = started_argv(call)
+                        .map_or_else(|| short(&call.path, start), |argv| command_line(argv, COMMAND_WIDTH));
+                    let to = call.to.as_ref().map(|to| short(to, start));
                     calls.push(CallRow(call.seq, time, call.op, fate, process, window, path, to));
                 }
             }
