@@ -181,11 +181,12 @@ impl<'a> Site<'a> {
 
         let mut child = command.spawn().context("cannot start agent-trace")?;
         let status = wait(&mut child, self.task.timeout)?;
-        if status.is_none() {
+        let ran_out = Instant::now();
+        // A supervisor that is slow to start has no run to stop at first.
+        while wait(&mut child, POLL)?.is_none() {
             self.stop_everything()?;
-            if wait(&mut child, TIME_TO_STOP)?.is_none() {
+            if ran_out.elapsed() > TIME_TO_STOP {
                 child.kill()?;
-                child.wait()?;
             }
         }
         Ok(status)
@@ -265,13 +266,15 @@ impl Drop for Site<'_> {
 fn wait(child: &mut Child, limit: Duration) -> std::io::Result<Option<i32>> {
     use std::os::unix::process::ExitStatusExt;
     let began = Instant::now();
-    while began.elapsed() < limit {
+    loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status.code().or(status.signal().map(|signal| 128 + signal)));
         }
+        if began.elapsed() >= limit {
+            return Ok(None);
+        }
         std::thread::sleep(POLL);
     }
-    Ok(None)
 }
 
 /// Removes a tree in which nothing runs any more, though its folders be read-only, as Go's module cache is.

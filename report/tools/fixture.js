@@ -5,7 +5,8 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 
-const binary = path.resolve(process.env.AGENT_TRACE ?? path.join(import.meta.dirname, "../../target/debug/agent-trace"));
+const target = process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, "../../target");
+const binary = path.resolve(process.env.AGENT_TRACE ?? path.join(target, "debug/agent-trace"));
 
 export class Fixture {
   root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "at-")));

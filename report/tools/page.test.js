@@ -53,7 +53,10 @@ test("a run can be explored by keyboard and by the axis, in both themes", async 
   fixture.sh(`${SETUP}\nagent-trace --allow read:.env --allow chmod:deploy.sh -- demo-agent "tidy up the project"`);
   const page = await open(context, fixture);
   const detail = () => page.innerText("#detail");
-  assert.match(await detail(), /overwrote 1 file.*agent-trace undo \w+ --window \d+.*\+ {2}return sum \* \(1 \+ TAX\)/s);
+  assert.match(
+    await detail(),
+    /overwrote 1 file.*agent-trace undo \w+ --window \d+.*\+ {2}return sum \* \(1 \+ TAX\)/s,
+  );
   await screenshot(page, "light");
 
   await page.keyboard.press("ArrowDown");
