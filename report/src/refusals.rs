@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use jiff::Timestamp;
-use policy::{Kind, Op, Verdict};
+use policy::{Kind, Op, Place, RuleText, Verdict, escape_pattern};
 use record::text::{command_line, printable};
 use record::{Answered, Call, Detail, Mode, Start, Text};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::lineage::Lineage;
 use crate::replay::{Event, changes_files};
-use crate::words::{COMMAND_WIDTH, short, some_of, widen};
+use crate::words::{COMMAND_WIDTH, below, short, some_of, widen};
 
 /// Paths and flags named for one group.
 const NAMED: usize = 3;
@@ -40,6 +40,9 @@ pub struct Refusal {
     pub process: u64,
     #[serde(skip)]
     has_more_flags: bool,
+    /// One flag for all of `root`, where that is a fair thing to offer.
+    #[serde(skip)]
+    root_flag: Option<String>,
     /// `paths` and `root` in words.
     #[serde(skip)]
     named: Vec<String>,
@@ -68,6 +71,9 @@ impl Refusal {
     }
 
     pub fn flags(&self) -> Option<String> {
+        if self.has_more_flags && self.root_flag.is_some() {
+            return self.root_flag.clone();
+        }
         let more = if self.has_more_flags { "  (and more: see `agent-trace log`)" } else { "" };
         (!self.allow_flags.is_empty()).then(|| format!("{}{more}", printable(self.allow_flags.join(" "))))
     }
@@ -122,6 +128,7 @@ impl<'a> Refusals<'a> {
             }
             if widen(&mut group.root, step_root(call).unwrap_or(&call.path)) {
                 group.named_root = folder_name(&group.root, self.start);
+                group.root_flag = root_flag(call, &group.root, self.start);
             }
         }
         if let Some(flag) = call.allow_flag.as_ref().filter(|flag| !group.allow_flags.contains(flag)) {
@@ -151,6 +158,7 @@ fn empty_group(call: &Call, argv: &[Text], enforced: bool) -> Refusal {
         enforced,
         process: call.process,
         has_more_flags: false,
+        root_flag: None,
         named: Vec::new(),
         named_root: String::new(),
     }
@@ -175,6 +183,18 @@ pub fn verb(op: Op) -> &'static str {
 /// The folder that bounds the step of which `call` is a part.
 pub fn step_root(call: &Call) -> Option<&Text> {
     call.root.as_ref().filter(|_| changes_files(call.op))
+}
+
+/// The flag that allows calls like this one anywhere under `root`. Never for secrets, or for all of home.
+fn root_flag(call: &Call, root: &Text, start: &Start) -> Option<String> {
+    let is_for_this_op = call.allow_flag.as_ref()?.starts_with(&format!("--allow '{}:", call.op));
+    let is_narrow = below(start.home.as_bytes(), root.as_bytes()).is_none();
+    let pattern = match below(root.as_bytes(), start.home.as_bytes()) {
+        Some(rest) => format!("~/{}", escape_pattern(rest)),
+        None => escape_pattern(root.as_bytes()),
+    };
+    (is_for_this_op && is_narrow && changes_files(call.op) && call.place != Some(Place::Secret))
+        .then(|| RuleText { ops: vec![call.op], patterns: vec![pattern] }.flag())
 }
 
 fn folder_name(folder: &Text, start: &Start) -> String {

@@ -23,11 +23,14 @@ fn changes_are_named_and_the_command_that_it_gives_restores_them() {
 #[test]
 fn a_refused_step_is_one_group_whose_flag_allows_it() {
     let fixture = fixture!(no_git);
-    let output = fixture.guarded("rm -r ~/other 2> /dev/null").fails().says("tried by  rm -r ");
-    let flags: Vec<_> = output.stderr.lines().filter_map(|line| line.split_once("to allow  ")).collect();
-    assert_eq!(flags.len(), 1, "{output}");
-    fixture.sh(&format!("agent-trace {} -- rm -r ~/other", flags[0].1)).ok();
-    assert!(!fixture.exists("~/other"));
+    for command in ["rm -r ~/other/d", "find ~/other/d -type f -exec rm {} ';'"] {
+        fixture.sh("mkdir -p ~/other/d; cd ~/other/d; touch 1 2 3 4 5").ok();
+        let output = fixture.guarded(command).says("refused     to delete 5 paths in ~/other/d/").says("tried by  rm ");
+        let flags: Vec<_> = output.stderr.lines().filter_map(|line| line.split_once("to allow  ")).collect();
+        assert_eq!(flags.len(), 1, "{output}");
+        fixture.sh(&format!("agent-trace {} -- {command}", flags[0].1)).ok();
+        assert!((1..=5).all(|name| !fixture.exists(format!("~/other/d/{name}"))), "{command}");
+    }
 }
 
 #[test]
