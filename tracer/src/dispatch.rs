@@ -1,5 +1,6 @@
 //! Takes each trapped call from a back end, and either answers it or hands it to the handler.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use crate::backend::{Answer, Channel, Trap};
@@ -9,6 +10,7 @@ use crate::memory::Memory;
 use crate::path::Resolver;
 use crate::process::Processes;
 use crate::receipt::Arrivals;
+use crate::request::Request;
 use crate::shield::Shield;
 use crate::table::{Syscall, Treatment};
 
@@ -20,6 +22,7 @@ pub(crate) struct Context {
     pub arrivals: Arc<Arrivals>,
     pub shield: Shield,
     pub trap_reads: bool,
+    pub unreported: Vec<OsString>,
     /// Whether a signal can fail a trapped call with `EINTR`.
     pub interruptible: bool,
 }
@@ -31,7 +34,10 @@ impl Context {
         self.processes.notice(trap.thread, &self.resolver);
         let answer = match Syscall::find(trap.abi, trap.number).map(|row| (row, row.treatment)) {
             Some((row, Treatment::Hold(operation, form))) => match decode(&trap, operation, form, self.trap_reads) {
-                Decoded::Hold { request, open_flags } => {
+                Decoded::Hold { mut request, open_flags } => {
+                    if let Request::Exec { argv, .. } = &mut request {
+                        leave_out(&self.unreported, argv);
+                    }
                     return Some(HeldCall::new(Arc::clone(self), trap, serial, row, request, open_flags));
                 }
                 Decoded::Release => Answer::Allow,
@@ -50,6 +56,14 @@ impl Context {
         };
         self.channel.answer(&trap, answer);
         None
+    }
+}
+
+fn leave_out(words: &[OsString], argv: &mut Vec<OsString>) {
+    if !words.is_empty()
+        && let Some(start) = argv.windows(words.len()).position(|found| found == words)
+    {
+        argv.drain(start..start + words.len());
     }
 }
 

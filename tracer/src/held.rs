@@ -51,6 +51,11 @@ impl HeldCall {
         &self.request
     }
 
+    /// For an open, all of its `O_*` flags.
+    pub fn open_flags(&self) -> i32 {
+        self.open_flags
+    }
+
     /// The program that makes the call. For an exec, that is the one to be replaced.
     pub fn process(&self) -> io::Result<Arc<Process>> {
         self.context.processes.of_thread(self.caller())

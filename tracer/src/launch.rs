@@ -25,6 +25,8 @@ use crate::shield::Shield;
 #[derive(Debug, Default)]
 pub struct Launch {
     pub argv: Vec<OsString>,
+    /// Consecutive words that the caller has put into `argv`. Command lines are reported without them.
+    pub unreported: Vec<OsString>,
     /// Added to this process's environment.
     pub env: Vec<(OsString, OsString)>,
     /// `None` takes the best that works.
@@ -110,6 +112,7 @@ fn start(launch: &Launch) -> Result<Tracee, LaunchError> {
                     arrivals: Arc::new(Arrivals::new()),
                     shield,
                     trap_reads: launch.trap_reads,
+                    unreported: launch.unreported.clone(),
                     interruptible: method == Method::Notify,
                 };
                 return Ok(Tracee { child, method, engine, context: Arc::new(context) });
