@@ -1,5 +1,6 @@
 //! agent-trace: a supervisor for coding agents.
 
+mod agents;
 mod commands;
 mod eval;
 mod git;

@@ -6,6 +6,7 @@ mod changes;
 mod eval;
 mod export;
 mod gc;
+mod hook;
 mod log;
 mod output;
 mod policy;
@@ -73,6 +74,8 @@ enum Command {
     Refuse(answer::RefuseArgs),
     /// Write, validate and question the policy
     Policy(policy::Args),
+    /// Tell an agent's model what was refused: the hook itself, and its set-up
+    Hook(hook::Args),
     /// Prune old runs and kept files from the store
     Gc(gc::Args),
 }
@@ -95,6 +98,7 @@ impl Command {
             Self::Approve(args) => answer::approve(args),
             Self::Refuse(args) => answer::refuse(args),
             Self::Policy(args) => policy::run(args),
+            Self::Hook(args) => hook::run(args),
             Self::Gc(args) => gc::run(args),
         }
     }

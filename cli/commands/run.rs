@@ -14,6 +14,7 @@ use record::text::{count, printable};
 use record::{Mode, Store};
 use tracer::Backend;
 
+use crate::agents::{self, Hooking};
 use crate::say;
 use crate::session::{self, Ending, OnAsk, Plan, control};
 use crate::settings::{PolicyArgs, Settings};
@@ -44,6 +45,9 @@ pub struct Args {
     /// Exit with status 3 if the command succeeded but this happened
     #[arg(long, value_enum, value_delimiter = ',', value_name = "EVENT")]
     fail_on: Vec<FailOn>,
+    /// Add no hook to Claude Code or pi, so the model is not told why a call was refused
+    #[arg(long)]
+    no_hooks: bool,
     /// Print no summary, and no refusals as they happen
     #[arg(long, short)]
     quiet: bool,
@@ -94,6 +98,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let plan = Plan {
         id: id.clone(),
         argv: args.argv.clone(),
+        hooking: hooking(&args, &store, &settings),
         settings,
         store: store.clone(),
         mode: match args.mode {
@@ -122,6 +127,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     ending.repeat_interrupt();
     Ok(status.into())
+}
+
+fn hooking(args: &Args, store: &Store, settings: &Settings) -> Hooking {
+    if args.no_hooks {
+        return Hooking::default();
+    }
+    agents::hooking(&args.argv, store.root(), &settings.home).unwrap_or_else(|error| {
+        say(format_args!("the model will not be told why a call is refused: {error:#}"));
+        Hooking::default()
+    })
 }
 
 /// Prints the summary, and gives the exit status.

@@ -144,6 +144,13 @@ impl Engine {
     fn decide(&mut self, case: &Case<'_>, refused: Option<Settled>) -> Result<Reply, Wait> {
         let decision = &case.ruled.decision;
         let mut line = self.line(case);
+        if let Some(empty) = self.answer_to_probe(case) {
+            (line.rule, line.wanted, line.place) = ("probe".into(), Verdict::Allow, None);
+            line.reason = Some("it only tests whether the file opens, and was given an empty one".into());
+            self.recorder.call(line, Some(case.process));
+            let _ = self.recorder.flush();
+            return Ok(Reply::PretendOpen(empty));
+        }
         if decision.absolute || (decision.verdict == Verdict::Deny && self.start.mode != Mode::Observe) {
             line.allow_flag = case.judge.allow_rule(case.intent, decision, None).map(|rule| rule.flag());
             return Ok(self.refuse(line, Some(case.process)));
@@ -175,6 +182,16 @@ impl Engine {
             self.burst.add(file, case.judge);
         }
         Ok(reply)
+    }
+
+    /// An empty file, where the default rule for secrets would ask about an open that is known to read nothing.
+    fn answer_to_probe(&self, case: &Case<'_>) -> Option<OwnedFd> {
+        let decision = &case.ruled.decision;
+        let is_probe = case.intent.deed == Deed::Read
+            && (decision.verdict, decision.place, decision.explicit) == (Verdict::Ask, Place::Secret, false)
+            && self.start.mode != Mode::Observe
+            && crate::agents::probe::is_probe(&case.process.exe, case.call.open_flags());
+        is_probe.then(|| rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC).ok())?
     }
 
     fn concern(&mut self, case: &Case<'_>, counted: Option<&Counted>) -> Result<Option<Concern>, Wait> {

@@ -10,6 +10,7 @@ mod intent;
 mod judge;
 mod keeping;
 mod lines;
+mod notes;
 mod origins;
 mod outcomes;
 mod questions;
@@ -134,7 +135,7 @@ impl Guard {
 
     /// Records an agent's tool call. At its end, returns what was refused during it.
     pub fn hook(&self, event: ToolCall) -> Vec<String> {
-        let refused = self.engine().refusals.tool_call(&event);
+        let refused = self.engine().refusals.for_model.tool_call(&event);
         self.write(&Entry::ToolCall(event));
         refused
     }

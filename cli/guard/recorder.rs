@@ -43,7 +43,7 @@ pub fn recordable(argv: &[OsString]) -> Vec<Text> {
 }
 
 /// Codex names the tool call in the environment of the commands that it starts.
-fn tool_call_of(process: &Process) -> Option<String> {
+pub fn tool_call_of(process: &Process) -> Option<String> {
     let is_codex = |above: &Process| above.exe.file_name().is_some_and(|name| name.as_bytes().starts_with(b"codex"));
     process.lineage().take(32).any(is_codex).then(|| process.env_var("CODEX_TOOL_CALL_ID")?.into_string().ok())?
 }

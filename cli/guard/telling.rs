@@ -5,42 +5,24 @@ use std::sync::Arc;
 
 use policy::Op;
 use record::text::{command_line, printable};
-use record::{Call, Detail, Text, ToolCall};
+use record::{Answered, Call, Detail, Text};
 use tracer::Process;
 
 use super::disk::fingerprint;
 use super::engine::{Case, Engine};
 use super::intent::Deed;
+use super::notes::{Notes, Refused};
 use super::origins::is_disposable;
 use super::recognise::command_of;
 use super::recorder::recordable;
 
 const MOST_REMEMBERED: usize = 64;
-const MOST_FOR_MODEL: usize = 8;
 
 #[derive(Default)]
 pub struct Refusals {
     /// The latest steps told of, so that each gets one line.
     told: VecDeque<u64>,
-    /// Lines that no hook has collected.
-    for_model: Vec<String>,
-    open_tool_calls: usize,
-}
-
-impl Refusals {
-    /// What was refused while a tool call ran, once it has ended.
-    pub fn tool_call(&mut self, event: &ToolCall) -> Vec<String> {
-        if event.ended {
-            self.open_tool_calls = self.open_tool_calls.saturating_sub(1);
-            return std::mem::take(&mut self.for_model);
-        }
-        if self.open_tool_calls == 0 {
-            self.for_model.clear();
-        }
-        self.open_tool_calls += 1;
-        self.told.clear();
-        Vec::new()
-    }
+    pub for_model: Notes,
 }
 
 impl Engine {
@@ -48,25 +30,19 @@ impl Engine {
         let command = process.map(|process| command_of(process));
         let argv: Option<&Vec<Text>> = if let Some(Detail::Argv(argv)) = &line.detail { Some(argv) } else { None };
         let subject = line.root.as_ref().or(argv.is_none().then_some(&line.path));
-        let step = fingerprint((command.map(|command| command.id), line.op, &line.rule, subject, argv));
-        let refusals = &mut self.refusals;
-        if refusals.told.contains(&step) {
+        let command_id = command.map(|command| command.id);
+        let step = fingerprint((command_id, line.op, &line.rule, subject, argv));
+        let Refusals { told, for_model } = &mut self.refusals;
+        for_model.refused(&Refused { step, command: command_id, process, path: line.path.as_path() }, || {
+            for_the_model(line)
+        });
+        if told.contains(&step) {
             return;
         }
-        refusals.told.truncate(MOST_REMEMBERED);
-        refusals.told.push_front(step);
+        told.truncate(MOST_REMEMBERED);
+        told.push_front(step);
         let argv = argv.cloned().or_else(|| command.map(|command| recordable(&command.argv))).unwrap_or_default();
-        let text = report::refusal_line(line, &argv, &self.start);
-        if refusals.for_model.len() < MOST_FOR_MODEL {
-            let what = if line.op == Op::Exec {
-                command_line(&argv, 200)
-            } else {
-                subject.map(Text::to_string).unwrap_or_default()
-            };
-            let reason = line.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
-            refusals.for_model.push(format!("{} {what} (rule {}{reason})", line.op, printable(&*line.rule)));
-        }
-        self.desk.refusal(text);
+        self.desk.refusal(report::refusal_line(line, &argv, &self.start));
     }
 
     pub fn tell_release(&mut self, case: &Case<'_>, line: &Call) {
@@ -90,4 +66,22 @@ impl Engine {
             self.desk.change(format!("{} {}{to}, by {command}", line.op, line.path));
         }
     }
+}
+
+/// Completes "agent-trace refused". It leaves out the flag that would allow the call: that is for the user to give.
+fn for_the_model(line: &Call) -> String {
+    let what = match (&line.detail, &line.root, &line.to) {
+        (Some(Detail::Argv(argv)), ..) => format!("run `{}`", command_line(argv, 200)),
+        _ if line.op == Op::Listen => format!("listen on {}", line.path),
+        (_, Some(root), _) => format!("{} {root}", line.op),
+        (_, None, Some(to)) => format!("{} {} to {to}", line.op, line.path),
+        (_, None, None) => format!("{} {}", line.op, line.path),
+    };
+    let reason = line.reason.as_deref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let answer = match line.answer {
+        Some(Answered::No) => "; the user was asked, and said no",
+        Some(Answered::TimedOut) => "; the user was asked, and did not answer",
+        _ => "",
+    };
+    printable(format!("to {what}{reason} (rule {}{answer})", line.rule))
 }

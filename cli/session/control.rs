@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use record::{Run, ToolCall};
+use record::{Run, Store, ToolCall};
 use rustix::fs::{Mode, OFlags};
 
 use super::lineage::{self, Lineage};
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const START_UP: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(10);
 /// Leaves room for JSON's escapes within a request.
-const LONGEST_HOOK_FIELD: usize = 2000;
+pub const LONGEST_HOOK_FIELD: usize = 2000;
 
 /// Holds a run's changing calls until dropped, or until this process dies.
 pub struct Paused {
@@ -83,16 +83,18 @@ pub fn pause(run: &Run) -> Result<Paused> {
 }
 
 /// The run that this process says it is in.
-fn own_run() -> Option<Run> {
+fn own_run(store: Option<&Path>) -> Option<Run> {
     let id = std::env::var(super::RUN_VARIABLE).ok()?;
-    crate::commands::select::store().ok()?.run(&id).ok()
+    let root = store.map(Path::to_owned).or_else(|| Some(Store::default_root(&crate::settings::home().ok()?)));
+    // Opening a store would make it.
+    Store::open(&root.filter(|root| root.is_dir())?).ok()?.run(&id).ok()
 }
 
 /// Reports an agent's tool call to the run that this process is in, and returns the refusals to tell the model.
 /// `None` outside a run.
 #[expect(dead_code, reason = "for the `hook` command")]
-pub fn hook(mut event: ToolCall) -> Result<Option<Vec<String>>> {
-    let Some(run) = own_run().filter(Run::is_live) else { return Ok(None) };
+pub fn hook(store: Option<&Path>, mut event: ToolCall) -> Result<Option<Vec<String>>> {
+    let Some(run) = own_run(store).filter(Run::is_live) else { return Ok(None) };
     for field in [Some(&mut event.tool), event.id.as_mut(), event.input.as_mut()].into_iter().flatten() {
         field.truncate(field.floor_char_boundary(LONGEST_HOOK_FIELD));
     }
@@ -106,7 +108,7 @@ pub fn hook(mut event: ToolCall) -> Result<Option<Vec<String>>> {
 /// outside daemon; but a sandbox hides the ancestors, and then the run that it names is asked.
 pub fn is_traced() -> bool {
     matches!(lineage::of(rustix::process::getpid().as_raw_pid()), Lineage::Under(_))
-        || own_run().is_some_and(|run| matches!(exchange(&run, &Request::Inside), Ok((Response::Done, _))))
+        || own_run(None).is_some_and(|run| matches!(exchange(&run, &Request::Inside), Ok((Response::Done, _))))
 }
 
 fn request(run: &Run, request: &Request) -> Result<(Response, Link)> {

@@ -16,6 +16,7 @@ use super::descriptors::Inherited;
 use super::desk::{Desk, OnAsk};
 use super::service::{Connections, Session};
 use super::{RUN_VARIABLE, control, jobs};
+use crate::agents::Hooking;
 use crate::guard::Guard;
 use crate::settings::Settings;
 use crate::terminal::PtySlave;
@@ -24,6 +25,7 @@ use crate::terminal::PtySlave;
 pub struct Plan {
     pub id: String,
     pub argv: Vec<OsString>,
+    pub hooking: Hooking,
     pub settings: Settings,
     pub store: Store,
     pub mode: Mode,
@@ -93,7 +95,8 @@ pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> 
 /// meant for the job reaches it.
 fn launch(plan: &Plan, inheritance: &Inheritance) -> Result<Tracee> {
     let mut launch = Launch {
-        argv: plan.argv.clone(),
+        argv: plan.hooking.apply(&plan.argv),
+        unreported: plan.hooking.words.clone(),
         env: vec![(RUN_VARIABLE.into(), plan.id.clone().into())],
         backend: plan.backend,
         trap_reads: plan.settings.policy.traps_reads(),

@@ -1,0 +1,88 @@
+//! `agent-trace hook`: what an agent runs around each tool call, and the commands that set it up.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use record::text::printable;
+
+use crate::agents::install::Configurable;
+use crate::agents::payload::Payload;
+use crate::agents::plugin::Pluggable;
+use crate::session::control;
+use crate::{say, settings};
+
+/// The longest that an agent is kept waiting.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The store that holds the run
+    #[arg(long, hide = true)]
+    store: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add the hook to your settings for Codex or Gemini CLI
+    Install { agent: Configurable },
+    /// Take it out again
+    Uninstall { agent: Configurable },
+    /// Print what to give to `claude --plugin-dir` or `pi -e`, where a script starts the agent
+    Path { agent: Pluggable },
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    match args.action {
+        None => {
+            ensure!(
+                !io::stdin().is_terminal(),
+                "an agent runs this, with JSON as input; see `agent-trace hook --help`"
+            );
+            // To an agent, a hook's failure can mean that the tool must not run.
+            if let Err(error) = relay(args.store.as_deref(), &mut out) {
+                say(format_args!("hook: {}", printable(format!("{error:#}"))));
+            }
+        }
+        Some(Action::Install { agent }) => {
+            let file = agent.settings_file(&settings::home()?);
+            let done = if agent.install(&file)? { "Added the hook to" } else { "The hook is already in" };
+            writeln!(out, "{done} {}. Outside a run it does nothing.", printable(&file))?;
+            if agent == Configurable::Codex {
+                writeln!(out, "Codex runs a hook only once you trust it: start `codex`, and review it when asked.")?;
+            }
+        }
+        Some(Action::Uninstall { agent }) => {
+            let file = agent.settings_file(&settings::home()?);
+            let done = if agent.uninstall(&file)? { "Removed the hook from" } else { "The hook is not in" };
+            writeln!(out, "{done} {}.", printable(&file))?;
+        }
+        Some(Action::Path { agent }) => {
+            let path = agent.write(super::select::store()?.root())?;
+            out.write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Passes the event on standard input to the run, and the run's answer to the agent.
+fn relay(store: Option<&Path>, out: &mut impl Write) -> Result<()> {
+    std::thread::Builder::new().spawn(|| {
+        std::thread::sleep(PATIENCE);
+        say(format_args!("hook: gave up after {} s", PATIENCE.as_secs()));
+        std::process::exit(0);
+    })?;
+    let payload = Payload::read(io::stdin().lock())?;
+    let Some(call) = payload.tool_call() else { return Ok(()) };
+    if let Some(answer) = control::hook(store, call)?.and_then(|refusals| payload.answer(&refusals)) {
+        writeln!(out, "{answer}")?;
+    }
+    Ok(())
+}
