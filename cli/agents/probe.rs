@@ -6,6 +6,8 @@
 
 use std::path::Path;
 
+/// What the record names as the rule.
+pub const RULE: &str = "probe";
 /// Its tools open with `O_NOCTTY`, or without `O_NONBLOCK`.
 const TELLING_FLAGS: i32 = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
 

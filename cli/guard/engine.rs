@@ -28,6 +28,7 @@ use super::survey::Counted;
 use super::telling::Refusals;
 use super::waiting::{Held, Key, Wait};
 use super::writers::Writers;
+use crate::agents::probe;
 use crate::session::{Answer, Desk};
 
 /// How long a call waits for another thread's call on the same path to run.
@@ -145,7 +146,7 @@ impl Engine {
         let decision = &case.ruled.decision;
         let mut line = self.line(case);
         if let Some(empty) = self.answer_to_probe(case) {
-            (line.rule, line.wanted, line.place) = ("probe".into(), Verdict::Allow, None);
+            (line.rule, line.wanted, line.place) = (probe::RULE.into(), Verdict::Allow, None);
             line.reason = Some("it only tests whether the file opens, and was given an empty one".into());
             self.recorder.call(line, Some(case.process));
             let _ = self.recorder.flush();
@@ -190,7 +191,7 @@ impl Engine {
         let is_probe = case.intent.deed == Deed::Read
             && (decision.verdict, decision.place, decision.explicit) == (Verdict::Ask, Place::Secret, false)
             && self.start.mode != Mode::Observe
-            && crate::agents::probe::is_probe(&case.process.exe, case.call.open_flags());
+            && probe::is_probe(&case.process.exe, case.call.open_flags());
         is_probe.then(|| rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC).ok())?
     }
 

@@ -80,7 +80,7 @@ impl<'a> Timeline<'a> {
             window,
             argv: &program.process.argv,
             by: if program.is_agent { "agent" } else { "command" },
-            tool_call: self.tool_calls.behind(&chain, &window.root, window.start),
+            tool_call: self.tool_calls.behind(&chain, window.sample.first().unwrap_or(&window.root), window.start),
             chain,
             undo: can_undo.then(|| format!("agent-trace undo {} --window {}", shell_word(self.run.id()), window.id)),
         }

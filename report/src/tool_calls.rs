@@ -109,7 +109,8 @@ impl ToolCalls {
             .collect();
         let is_command = |span: &&Span| !span.gist.is_empty() && commands.iter().any(|line| line.contains(&span.gist));
         let is_path = |span: &&Span| {
-            span.call.input.as_ref().is_some_and(|input| !input.is_empty() && path.as_path().ends_with(input))
+            let mut paths = span.call.input.iter().flat_map(|input| input.lines());
+            paths.any(|given| !given.is_empty() && path.as_path().ends_with(given))
         };
         // A command may run on in the background after its tool call has ended.
         let matched = recent().filter(is_running).find(|span| is_command(span) || is_path(span));

@@ -102,6 +102,7 @@ struct Burst {
     index: usize,
     last: Timestamp,
     step: Option<Text>,
+    by_agent: bool,
 }
 
 #[derive(Default)]
@@ -127,6 +128,10 @@ impl Windows {
                 Ok(index) => return self.count(index, call, lineage),
                 Err(churn) => self.folded.add(churn),
             },
+            // What the agent's own process does next is the work of another tool call.
+            Event::Line(Entry::ToolCall(call)) if !call.ended => {
+                self.bursts.retain(|_, burst| !burst.by_agent);
+            }
             Event::Line(_) => {}
         }
         None
@@ -172,7 +177,12 @@ impl Windows {
                 burst.index
             }
             None => {
-                let burst = Burst { index: self.all.len(), last: call.time, step: call.root.clone() };
+                let burst = Burst {
+                    index: self.all.len(),
+                    last: call.time,
+                    step: call.root.clone(),
+                    by_agent: program.is_agent,
+                };
                 self.bursts.insert(program.command, burst);
                 self.all.push(empty_window(call));
                 self.all.len() - 1
