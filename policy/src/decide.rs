@@ -206,8 +206,10 @@ impl Policy {
 
     fn is_out_of_scope(&self, case: &Case) -> Result<bool, Need> {
         let touch = case.touch;
-        Ok(!self.only.is_empty()
-            && !(touch.is_own || touch.op == Op::Read || touch.leads_to.is_some() || case.is_git_lock())
+        if self.only.is_empty() || touch.is_own || touch.op == Op::Read || touch.leads_to.is_some() {
+            return Ok(false);
+        }
+        Ok(!case.is_git_lock()
             && case.site.is_in_project()
             && matches!(case.place(), Place::Project | Place::Git | Place::Secret)
             && !self.only.matches(touch.path, touch.is_folder())

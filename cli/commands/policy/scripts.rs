@@ -39,8 +39,11 @@ pub struct Proposal {
     pub reason: String,
 }
 
+/// Gives the command patterns for a file's text and the project's root.
+type Finder = fn(&str, &Path) -> anyhow::Result<Vec<String>>;
+
 pub fn proposals(root: &Path) -> Vec<Proposal> {
-    let sources: [(&str, fn(&str, &Path) -> anyhow::Result<Vec<String>>); 7] = [
+    let sources: [(&str, Finder); 7] = [
         ("package.json", package_json),
         ("Makefile", makefile),
         ("makefile", makefile),
@@ -49,7 +52,7 @@ pub fn proposals(root: &Path) -> Vec<Proposal> {
         ("pyproject.toml", pyproject),
         ("manage.py", |_, _| Ok(vec!["manage.py runserver*".into(), "manage.py test*".into()])),
     ];
-    let propose = |(name, find): (&str, fn(&str, &Path) -> _)| {
+    let propose = |(name, find): (&str, Finder)| {
         let read = |content: Vec<u8>| find(String::from_utf8_lossy(&content).trim_start_matches('\u{feff}'), root);
         let commands = read_small_file(&root.join(name)).and_then(|content| content.map_or(Ok(Vec::new()), read));
         let commands = commands.map_err(|error| crate::say(format_args!("{name} is passed over: {error:#}"))).ok()?;

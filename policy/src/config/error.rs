@@ -42,6 +42,8 @@ fn mend(message: &str, line: &str) -> Option<String> {
     Some(match message {
         "missing field `verdict`" => "add `verdict = \"allow\"`, \"ask\" or \"deny\" to this rule".into(),
         "missing field `ops`" => "add `ops = [\"all\"]`, or the ops meant, to this rule".into(),
+        _ if line.contains('\u{a0}') => "replace the no-break space by a plain one".into(),
+        _ if line.starts_with("```") => "remove this Markdown fence".into(),
         _ if line.starts_with("[rule]") => "did you mean `[[rule]]`?".into(),
         _ if line.contains(['“', '”', '‘', '’']) => "use straight quotes".into(),
         _ if message.ends_with("expected a sequence") && !key.is_empty() => {

@@ -153,7 +153,7 @@ impl Reader<'_> {
         let command = |pattern: &str| CommandPattern::new(pattern).map_err(|error| error.to_string());
         rule.commands = each(written.commands.as_ref(), "commands", command)?;
         rule.programs = each(written.programs.as_ref(), "programs", |program| self.program(program))?;
-        rule.reason = written.reason.as_deref().map(shown);
+        rule.reason = written.reason.as_deref().filter(|reason| !reason.is_empty()).map(shown);
         rule.confined = self.author == Author::Project && rule.verdict == Verdict::Allow;
         if rule.confined {
             self.check_stays_inside(written, &rule)?;

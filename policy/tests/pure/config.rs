@@ -14,6 +14,7 @@ fn a_mistake_names_its_line_and_the_mend() {
         ("[[rule]]\nverdict = deny".into(), 2, "did you mean `verdict = \"deny\"`?"),
         ("[[rule]]\nverdict = “deny”".into(), 2, "straight quotes"),
         ("\n[[rule]]\nops = ['read']".into(), 2, "add `verdict"),
+        ("profile =\u{a0}'careful'".into(), 1, "no-break space"),
         ("profile = 'carefull'".into(), 1, "did you mean `careful`?"),
         (rule("ops = 'read'"), 3, "did you mean `ops = ['read']`?"),
         (rule("ops = [\n'read',\n'wirte']"), 5, "did you mean `write`?"),
