@@ -83,12 +83,22 @@ pub struct Probe {
     /// How calls are stopped, in words.
     pub method: &'static str,
     pub blind_spots: Vec<String>,
+    /// Whether a caller hands its core straight to the supervisor.
+    pub sync_wake_up: bool,
+    /// Whether calls that do not matter stop too.
+    pub stops_every_call: bool,
 }
 
 /// Tries a back end on a child that runs nothing.
 pub fn probe(backend: Backend) -> Result<Probe, LaunchError> {
-    let tracee = start(&Launch { argv: vec!["true".into()], backend: Some(backend), ..Launch::default() })?;
-    Ok(Probe { method: tracee.method(), blind_spots: tracee.blind_spots() })
+    let tracee =
+        start(&Launch { argv: vec!["true".into()], backend: Some(backend), trap_reads: true, ..Launch::default() })?;
+    Ok(Probe {
+        method: tracee.method(),
+        blind_spots: tracee.blind_spots(),
+        sync_wake_up: matches!(&tracee.engine, Engine::Notify(listener) if listener.wake_synchronously()),
+        stops_every_call: tracee.method == Method::PlainStops,
+    })
 }
 
 fn start(launch: &Launch) -> Result<Tracee, LaunchError> {

@@ -37,6 +37,7 @@ pub use process::{Process, descendants, descends_from, kill_descendants};
 pub use receipt::Receipt;
 pub use request::{PathArg, Request};
 pub use sys::lease::has_writers;
+pub use sys::uring::has_io_uring;
 pub use table::{Abi, SYSCALLS, Syscall};
 
 /// Calls must still be answered after a panic elsewhere, if only with a refusal.

@@ -16,9 +16,15 @@ pub(crate) struct Listener(OwnedFd);
 
 impl Listener {
     pub fn new(listener: OwnedFd) -> Listener {
+        let listener = Listener(listener);
         // Kernels before 6.6 lack this, and are only slower.
-        let _ = seccomp::wake_synchronously(listener.as_fd());
-        Listener(listener)
+        listener.wake_synchronously();
+        listener
+    }
+
+    /// Whether the kernel agrees to it.
+    pub fn wake_synchronously(&self) -> bool {
+        seccomp::wake_synchronously(self.0.as_fd()).is_ok()
     }
 
     /// The next call, or `None` if `alarm` becomes readable or is closed first.

@@ -8,6 +8,7 @@ pub(crate) mod ptrace;
 pub(crate) mod seccomp;
 pub mod session;
 pub(crate) mod signal;
+pub(crate) mod uring;
 
 /// Turns the C library's -1 into the error that it stands for.
 fn checked<T: From<i8> + PartialEq>(result: T) -> std::io::Result<T> {
