@@ -12,7 +12,7 @@ use crate::{say, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id, or the start of one [default: the latest run]
+    /// A run's id, or the start of one [default: the latest run in this project, else the latest of all]
     run: Option<String>,
     /// What the run was meant to change, read as in .gitignore; any other change is a side effect, and exits 1
     #[arg(long, value_name = "PATTERN")]

@@ -14,8 +14,9 @@ use crate::say;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id, or the start of one [default: the latest run]
+    /// A run's id, or the start of one [default: the latest run in this project, else the latest of all]
     run: Option<String>,
+    /// What to write
     #[arg(long)]
     format: Format,
     /// Write here, not to standard output

@@ -16,7 +16,7 @@ use crate::{say, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id, or the start of one [default: the latest run]
+    /// A run's id, or the start of one [default: the latest run in this project, else the latest of all]
     run: Option<String>,
     /// Go on printing calls until the run ends
     #[arg(short, long)]

@@ -11,7 +11,7 @@ use crate::say;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id, or the start of one [default: the latest run]
+    /// A run's id, or the start of one [default: the latest run in this project, else the latest of all]
     run: Option<String>,
     /// Print one JSON object
     #[arg(long, conflicts_with = "html")]
