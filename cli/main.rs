@@ -2,6 +2,7 @@
 
 mod agents;
 mod commands;
+mod doctor;
 mod eval;
 mod git;
 mod guard;

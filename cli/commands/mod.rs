@@ -3,11 +3,14 @@
 mod answer;
 mod blame;
 mod changes;
+mod completions;
+mod doctor;
 mod eval;
 mod export;
 mod gc;
 mod hook;
 mod log;
+mod man;
 mod output;
 mod policy;
 mod run;
@@ -25,12 +28,25 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use record::text::shell_word;
 
+const EXAMPLES: &str = "\
+Examples:
+  agent-trace -- claude                      Run an agent under guard
+  agent-trace --allow read:.env -- npm test  Lift one rule for one run
+  agent-trace changes --diff                 See what the last run changed
+  agent-trace undo --apply                   Take it back";
+
 /// Whatever a coding agent does to your files is refused, put to you first, or can be undone.
+///
+/// It runs CMD, and judges each call that CMD or a descendant makes to change a file. Changes in the project go ahead,
+/// and what they destroy is kept for undo. Reading secrets, large deletes and changing files elsewhere ask first. It
+/// guards against accidents, not against hostile code, and does not see work handed to a daemon such as Docker.
 #[derive(Parser)]
 #[command(
     name = "agent-trace",
     version,
     override_usage = "agent-trace [OPTIONS] -- CMD...\n       agent-trace COMMAND [ARGS]",
+    after_help = EXAMPLES,
+    max_term_width = 120,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true
@@ -78,6 +94,13 @@ enum Command {
     Hook(hook::Args),
     /// Prune old runs and kept files from the store
     Gc(gc::Args),
+    /// Try what this machine supports, and say what follows
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man(man::Args),
 }
 
 impl Command {
@@ -100,6 +123,9 @@ impl Command {
             Self::Policy(args) => policy::run(args),
             Self::Hook(args) => hook::run(args),
             Self::Gc(args) => gc::run(args),
+            Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => completions::run(args),
+            Self::Man(args) => man::run(args),
         }
     }
 }

@@ -25,7 +25,7 @@ const FAILED_ON: u8 = 3;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// What to do about the policy's verdicts
+    /// Whether to guard, only to watch, or to change nothing
     #[arg(long, value_enum, default_value_t)]
     mode: ModeArg,
     #[command(flatten)]
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, default_value = "10m", value_name = "TIME", value_parser = parse_timeout)]
     ask_timeout: Duration,
     /// How system calls are intercepted
-    #[arg(long, value_enum, default_value_t, env = "AGENT_TRACE_BACKEND")]
+    #[arg(long, value_enum, default_value_t, env = "AGENT_TRACE_BACKEND", hide_env_values = true)]
     backend: BackendArg,
     /// Also write the records to FILE as they are made, as `log --json` gives them
     #[arg(long, value_name = "FILE")]
@@ -68,15 +68,25 @@ enum ModeArg {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum BackendArg {
+pub(super) enum BackendArg {
     /// notify where it works, else ptrace
     #[default]
     #[value(alias = "")]
     Auto,
-    /// seccomp user notification
+    /// seccomp user notification: the faster one, from Linux 5.19
     Notify,
     /// Slower, and debuggers do not run under it
     Ptrace,
+}
+
+impl BackendArg {
+    pub(super) fn chosen(self) -> Option<Backend> {
+        match self {
+            Self::Auto => None,
+            Self::Notify => Some(Backend::Notify),
+            Self::Ptrace => Some(Backend::Ptrace),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -106,11 +116,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             ModeArg::Observe => Mode::Observe,
             ModeArg::DryRun => Mode::DryRun,
         },
-        backend: match args.backend {
-            BackendArg::Auto => None,
-            BackendArg::Notify => Some(Backend::Notify),
-            BackendArg::Ptrace => Some(Backend::Ptrace),
-        },
+        backend: args.backend.chosen(),
         on_ask: args.on_ask,
         ask_timeout: args.ask_timeout,
         log: args.log.clone(),

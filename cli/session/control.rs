@@ -29,7 +29,7 @@ pub struct Paused {
 }
 
 /// Calls `action` with a short name for the socket in a run's folder: `sun_path` takes only 108 bytes.
-pub(super) fn at_socket<T>(folder: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
+pub fn at_socket<T>(folder: &Path, action: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
     let folder = rustix::fs::open(folder, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
     action(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
 }

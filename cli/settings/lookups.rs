@@ -37,6 +37,11 @@ impl Lookups {
         }
     }
 
+    /// The git that facts are looked up with.
+    pub fn git(&self) -> Option<git::Git> {
+        self.programs.git()
+    }
+
     pub fn is_git(&self, actor: &dyn Actor) -> Result<bool, Need> {
         self.programs.is_git(actor)
     }

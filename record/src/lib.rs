@@ -26,5 +26,7 @@ pub use log_line::{LogLine, Processes};
 pub use reader::{Damage, Entries};
 pub use run::{KeptFault, Run};
 pub use state::*;
-pub use store::{Limits, Listing, PruneOptions, Pruned, Removal, Removed, RunInfo, RunState, Store, Usage, Worth};
+pub use store::{
+    Disk, Limits, Listing, PruneOptions, Pruned, Removal, Removed, RunInfo, RunState, Store, Usage, Worth,
+};
 pub use text::Text;

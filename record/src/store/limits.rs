@@ -20,7 +20,7 @@ impl Default for Limits {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Disk {
+pub struct Disk {
     pub free: u64,
     size: u64,
 }
@@ -46,7 +46,7 @@ impl Disk {
 }
 
 impl Store {
-    pub(crate) fn free_space(&self) -> Result<Disk> {
+    pub fn free_space(&self) -> Result<Disk> {
         let found = rustix::fs::statvfs(&self.root).doing("measure the disk of", &self.root)?;
         Ok(match found.f_blocks.saturating_mul(found.f_frsize) {
             // ramfs, and tmpfs without a limit, report no size.

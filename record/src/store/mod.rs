@@ -28,7 +28,7 @@ use rustix::fs::{FallocateFlags, OFlags};
 
 use self::account::Account;
 pub use self::index::{Listing, RunInfo, RunState, Usage};
-pub use self::limits::Limits;
+pub use self::limits::{Disk, Limits};
 pub use self::prune::{PruneOptions, Pruned, Removal, Removed};
 use self::shelf::JOURNAL;
 pub use self::shelf::Worth;
@@ -149,8 +149,13 @@ impl Store {
         Ok(Run { id: id.to_owned(), folder, start })
     }
 
+    /// Holds a folder for each run. Other names in it are ignored.
+    pub fn runs_folder(&self) -> PathBuf {
+        self.root.join(RUNS)
+    }
+
     fn run_folder(&self, id: &str) -> PathBuf {
-        self.root.join(RUNS).join(id)
+        self.runs_folder().join(id)
     }
 
     fn marker(&self, id: &str) -> PathBuf {

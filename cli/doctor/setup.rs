@@ -1,0 +1,87 @@
+//! Who runs it, and with what: the user, the policy, the project and git.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use record::Store;
+use record::text::{count, printable};
+
+use super::{Check, Status};
+use crate::git::{Git, Repository};
+use crate::settings::{self, PolicyArgs, Settings};
+
+const GIT_TIME_LIMIT: Duration = Duration::from_secs(10);
+const WITHOUT_GIT: &str = "no file counts as one that git can restore, so large deletes ask sooner";
+
+pub fn user() -> Check {
+    match rustix::process::geteuid() {
+        user if user.is_root() => Check::new(Status::Warn, "user", "root")
+            .so("files are guarded all the same, but not mounts, modules or the rest of what root may do"),
+        user => Check::new(Status::Ok, "user", format!("uid {}, not root", user.as_raw()))
+            .so("sudo and other setuid programs gain no privileges inside a run"),
+    }
+}
+
+pub fn nesting(inside_run: bool) -> Check {
+    match inside_run {
+        true => Check::new(Status::Warn, "nesting", "inside a run")
+            .so("commands stay under that run's rules and record; run doctor outside it for the other checks"),
+        false => Check::new(Status::Ok, "nesting", "not inside a run"),
+    }
+}
+
+/// Loads the settings as a run started here would.
+pub fn settings(checks: &mut Vec<Check>) -> Option<Settings> {
+    match settings::home().and_then(|home| Settings::load(&PolicyArgs::default(), &Store::default_root(&home))) {
+        Ok(settings) => {
+            checks.extend([policy(&settings), project(&settings), git(&settings)]);
+            Some(settings)
+        }
+        Err(error) => {
+            let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+            checks.push(Check::new(Status::Fail, "policy", lines.join("\n")).so("no run starts until this is mended"));
+            None
+        }
+    }
+}
+
+fn policy(settings: &Settings) -> Check {
+    let files = settings.policy_files.iter().map(|(path, rules)| match rules {
+        Some(rules) => format!("{}: {}", printable(path), count(*rules as u64, "rule")),
+        None => format!("{}: not there, and not needed", printable(path)),
+    });
+    let found = files.collect::<Vec<_>>().join("\n");
+    match settings.warnings.as_slice() {
+        [] => Check::new(Status::Ok, "policy", found),
+        warnings => Check::new(Status::Warn, "policy", found).so(warnings.join("\n")),
+    }
+}
+
+fn project(settings: &Settings) -> Check {
+    match &settings.project {
+        Some(root) => Check::new(Status::Ok, "project", printable(root)),
+        None => Check::new(Status::Warn, "project", "none here").so("run doctor where the agent will work"),
+    }
+}
+
+fn git(settings: &Settings) -> Check {
+    let Some(git) = settings.lookups.git() else {
+        return Check::new(Status::Warn, "git", "not on PATH").so(WITHOUT_GIT);
+    };
+    let repository = settings.project.as_deref().and_then(Repository::around);
+    match try_git(&git.within(GIT_TIME_LIMIT), repository.as_ref()) {
+        Ok(version) if repository.is_some() => Check::new(Status::Ok, "git", format!("{version} reads the project")),
+        Ok(version) => Check::new(Status::Ok, "git", format!("{version}, but no repository here")).so(WITHOUT_GIT),
+        Err(error) => Check::new(Status::Warn, "git", printable(error.to_string())).so(WITHOUT_GIT),
+    }
+}
+
+/// Gives its version. It may still turn the repository down, as it does another user's.
+fn try_git(git: &Git, repository: Option<&Repository>) -> io::Result<String> {
+    let version = git.call(Path::new("/"), "--version").line()?;
+    if let Some(repository) = repository {
+        git.call(&repository.top, "rev-parse --git-dir").line()?;
+    }
+    Ok(printable(version))
+}
