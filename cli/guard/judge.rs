@@ -21,6 +21,8 @@ pub struct Judge {
 pub struct Ruled {
     pub decision: Decision,
     pub own: bool,
+    /// The run made the file, or at least the name, that the call would destroy.
+    pub destroys_own: bool,
 }
 
 /// A file's past, as far as the run has seen it.
@@ -92,7 +94,7 @@ impl Judge {
             if intent.deed == Deed::Resize && !decision.absolute {
                 decision.verdict = Verdict::Allow;
             }
-            Ok(Ruled { decision, own: past.own && intent.spot.stat.is_some() })
+            Ok(Ruled { decision, own: past.own && intent.spot.stat.is_some(), destroys_own: destroyed_past.own })
         })
     }
 

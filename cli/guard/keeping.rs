@@ -14,6 +14,7 @@ use tracer::Stat;
 
 use super::disk::{self, Inode, inode};
 use super::intent::Spot;
+use super::judge::Ruled;
 use super::waiting::{Key, Wait};
 
 /// The receiving thread copies no more than this.
@@ -100,14 +101,24 @@ impl Keeping {
     }
 
     /// Fills in `state.kept`, or `state.unkept` where that is no loss.
-    pub fn keep(&mut self, spot: &Spot, stat: &Stat, state: &mut State, harm: Harm, keep: Keep) -> Result<(), NotKept> {
+    pub fn keep(
+        &mut self,
+        spot: &Spot,
+        stat: &Stat,
+        state: &mut State,
+        harm: Harm,
+        ruled: &Ruled,
+    ) -> Result<(), NotKept> {
+        let keep = ruled.decision.keep;
         if harm != Harm::Unlinks {
             self.detach_links(stat)?;
         }
-        let has_content = state.kind == Kind::File && (state.size > 0 || (harm == Harm::Unlinks && state.links > 1));
+        // An anchor lets undo rejoin names that are on no record, but shows in their link count and change time.
+        let anchored = harm == Harm::Unlinks && state.links > 1 && !ruled.destroys_own;
+        let has_content = state.kind == Kind::File && (state.size > 0 || anchored);
         match (keep, harm) {
             _ if !has_content => {}
-            (Keep::Always, Harm::Unlinks) => self.keep_name(spot, stat, state)?,
+            (Keep::Always, Harm::Unlinks) => self.keep_name(spot, stat, state, anchored)?,
             (Keep::Always, _) => self.keep_content(spot, stat, state, harm)?,
             (Keep::ByLink, Harm::Unlinks) => {
                 let (folder, name) = spot.at();
@@ -173,11 +184,11 @@ impl Keeping {
         self.keeper.discard(kept, state);
     }
 
-    fn keep_name(&mut self, spot: &Spot, stat: &Stat, state: &mut State) -> Result<(), NotKept> {
+    fn keep_name(&mut self, spot: &Spot, stat: &Stat, state: &mut State, anchored: bool) -> Result<(), NotKept> {
         let (folder, name) = spot.at();
         let reachable = state.links > 1 || state.open;
         if reachable && state.size <= SMALL && self.keep_content_or_wait(spot, stat, state)? {
-            let anchor = (state.links > 1).then(|| self.keeper.link(folder, name, state, Worth::Precious).ok());
+            let anchor = anchored.then(|| self.keeper.link(folder, name, state, Worth::Precious).ok());
             if let (Some(Some(anchor)), Some(kept)) = (anchor, &mut state.kept) {
                 self.links.entry(inode(stat)).or_default().count += 1;
                 kept.anchor = Some(anchor.file);

@@ -47,7 +47,7 @@ impl Engine {
 
     /// Keeps what the call destroys. Returns a refusal if that fails and nobody says to go ahead.
     fn keep(&mut self, case: &Case<'_>, line: &mut Box<Call>) -> Result<Option<Reply>, Wait> {
-        let (intent, keep) = (case.intent, case.ruled.decision.keep);
+        let intent = case.intent;
         let (spot, state, harm) = match (&intent.deed, &intent.to) {
             (Deed::Rename { exchange: false }, Some(to)) => (to, &mut line.replaced, Harm::Unlinks),
             (Deed::Delete, _) => (&intent.spot, &mut line.before, Harm::Unlinks),
@@ -62,7 +62,7 @@ impl Engine {
             _ => return Ok(None),
         };
         let (Some(stat), Some(state)) = (&spot.stat, state) else { return Ok(None) };
-        let cause = match self.keeping.keep(spot, stat, state, harm, keep) {
+        let cause = match self.keeping.keep(spot, stat, state, harm, &case.ruled) {
             Ok(()) => return Ok(None),
             Err(NotKept::Wait(wait)) => return Err(wait),
             Err(NotKept::Failed(cause)) => cause,
