@@ -14,7 +14,6 @@ const PATH_MAX: usize = libc::PATH_MAX as usize;
 const XATTR_NAME_LIMIT: usize = 256;
 const XATTR_SIZE_LIMIT: usize = 65536;
 const PERMISSION_BITS: u32 = 0o7777;
-const NEW_ENTRY: Last = Last::Entry(libc::EEXIST);
 
 pub(crate) enum Decoded {
     /// `open_flags` are those of an open, and otherwise 0.
@@ -95,11 +94,11 @@ impl Decoder<'_> {
             Operation::Link => self.link()?,
             Operation::Symlink => {
                 let _content = self.word();
-                Request::Symlink { path: self.entry(NEW_ENTRY)? }
+                Request::Symlink { path: self.entry(Last::NEW_ENTRY)? }
             }
-            Operation::Mkdir => Request::Mkdir { path: self.entry(NEW_ENTRY)?, mode: self.mode() },
+            Operation::Mkdir => Request::Mkdir { path: self.entry(Last::NEW_ENTRY)?, mode: self.mode() },
             Operation::Mknod => {
-                let (path, mode) = (self.entry(NEW_ENTRY)?, u32::from(self.word() as u16));
+                let (path, mode) = (self.entry(Last::NEW_ENTRY)?, u32::from(self.word() as u16));
                 Request::Mknod { path, mode: if mode & libc::S_IFMT == 0 { mode | libc::S_IFREG } else { mode } }
             }
             Operation::Chmod => Request::Chmod { path: self.file()?, mode: self.mode() },
@@ -184,7 +183,7 @@ impl Decoder<'_> {
         let has = |flag: i32| flags & flag != 0;
         let exclusive = has(libc::O_CREAT) && has(libc::O_EXCL);
         let last = match (exclusive, has(libc::O_NOFOLLOW)) {
-            (true, _) => NEW_ENTRY,
+            (true, _) => Last::NEW_ENTRY,
             (false, true) => Last::RejectSymlink,
             (false, false) => Last::Follow,
         };
@@ -228,7 +227,7 @@ impl Decoder<'_> {
         let last = if flags & libc::AT_SYMLINK_FOLLOW != 0 { Last::Follow } else { Last::NoFollow };
         Ok(Request::Link {
             from: self.path(source, last, flags & libc::AT_EMPTY_PATH != 0)?,
-            to: self.entry(NEW_ENTRY)?,
+            to: self.entry(Last::NEW_ENTRY)?,
         })
     }
 

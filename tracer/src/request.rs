@@ -60,6 +60,11 @@ pub(crate) enum Last {
     Entry(i32),
 }
 
+impl Last {
+    /// The call fails if anything is there already.
+    pub const NEW_ENTRY: Last = Last::Entry(libc::EEXIST);
+}
+
 impl PathArg {
     pub(crate) fn new(base: Base, bytes: Vec<u8>, last: Last) -> PathArg {
         PathArg { bytes, base, last, resolve: 0 }

@@ -13,8 +13,8 @@ use rustix::io::Errno;
 use super::mounts::{self, below};
 use super::stat::{LONGEST_PATH, Located, Node, Stat, shorten};
 use super::{Caller, Reach, ResolveError, Target, blind, components, doomed, join, to_path};
-use crate::proc;
 use crate::request::Base;
+use crate::{lock, proc};
 
 /// What the kernel appends to the name of an open file that has been unlinked.
 pub(super) const DELETED: &[u8] = b" (deleted)";
@@ -73,6 +73,11 @@ impl Caller<'_> {
     }
 
     fn translate(self, node: &Node, label: Vec<u8>) -> Result<Name, ResolveError> {
+        let guess = lock(&self.resolver.aliases).guess(node.located.mount, &label);
+        let is_right = |name: &Vec<u8>| mount_reached(name, node).is_some_and(|mount| self.resolver.is_original(mount));
+        if let Some(name) = guess.filter(is_right) {
+            return Ok(Name::Host(name));
+        }
         let ours = mounts::of(proc::own_pid()).map_err(blind("read the host's mounts"))?;
         let theirs = mounts::of(self.thread).map_err(blind("read the caller's mounts"))?;
         let root = read_link(CWD, self.link_to_root()).map_err(blind("find the caller's root"))?;
@@ -88,6 +93,7 @@ impl Caller<'_> {
             let mut names =
                 views.iter().filter_map(|view| Some(mounts::append(&view.point, below(&place, &view.root)?)));
             if let Some(name) = names.find(|name| mount_reached(name, node).is_some()) {
+                lock(&self.resolver.aliases).learn(mount.id, inside, &label, &name);
                 return Ok(Name::Host(name));
             }
         }

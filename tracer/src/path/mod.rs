@@ -14,10 +14,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::CWD;
 
+use self::mounts::Aliases;
 use self::stat::Located;
 pub use self::stat::Stat;
 use crate::proc;
@@ -136,6 +137,7 @@ pub(crate) struct Resolver {
     /// The ids of the host's mounts, noted when the tree first tries to change a mount or a root. Until then every
     /// caller sees what the supervisor sees.
     original_mounts: OnceLock<Vec<u64>>,
+    aliases: Mutex<Aliases>,
 }
 
 impl Resolver {
@@ -147,7 +149,7 @@ impl Resolver {
         if !proc_root.is_mount_root {
             return Err(io::Error::other("this kernel lacks the statx fields of Linux 5.8"));
         }
-        Ok(Resolver { proc_root, original_mounts: OnceLock::new() })
+        Ok(Resolver { proc_root, original_mounts: OnceLock::new(), aliases: Mutex::default() })
     }
 
     /// Must be called before a call that changes a mount or a root is released.

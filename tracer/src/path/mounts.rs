@@ -2,6 +2,8 @@
 
 use std::io;
 
+use rustc_hash::FxHashMap;
+
 use crate::proc;
 
 #[derive(Debug, PartialEq)]
@@ -52,6 +54,30 @@ pub(super) fn below<'a>(path: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {
 /// The inverse of [`below`].
 pub(super) fn append(folder: &[u8], rest: &[u8]) -> Vec<u8> {
     super::join(folder.to_vec(), rest.strip_prefix(b"/").unwrap_or(rest))
+}
+
+/// For each sandbox mount met so far, its name there and on the host. This saves reading the tables again, but gives
+/// only a guess, since mount ids are reused.
+#[derive(Default)]
+pub(super) struct Aliases(FxHashMap<u64, (Vec<u8>, Vec<u8>)>);
+
+impl Aliases {
+    const MOST: usize = 256;
+
+    /// `inside` is the file's path within the mount, with which both names end.
+    pub fn learn(&mut self, mount: u64, inside: &[u8], label: &[u8], host_name: &[u8]) {
+        if self.0.len() >= Aliases::MOST {
+            self.0.clear();
+        }
+        if let (Some(there), Some(here)) = (label.strip_suffix(inside), host_name.strip_suffix(inside)) {
+            self.0.insert(mount, (there.to_vec(), here.to_vec()));
+        }
+    }
+
+    pub fn guess(&self, mount: u64, label: &[u8]) -> Option<Vec<u8>> {
+        let (there, here) = self.0.get(&mount)?;
+        Some(append(here, below(label, there)?))
+    }
 }
 
 #[cfg(test)]

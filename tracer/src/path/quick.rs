@@ -79,13 +79,15 @@ impl Caller<'_> {
                 return None;
             }
             Ok(file) => Some(file.stat),
-            Err(Errno::NOENT) if path.is_absolute() || self.is_missing_for_caller(path) => None,
+            Err(Errno::NOENT) if path.is_absolute() || path.last == Last::NEW_ENTRY => None,
+            Err(Errno::NOENT) if self.is_missing_for_caller(path) => None,
             Err(_) => return None,
         };
         (!host_path.starts_with(b"/proc/")).then(|| Target::on_host(host_path, stat))
     }
 
-    /// The name of the caller's folder may lead the supervisor elsewhere, if something has been mounted over it.
+    /// The name of the caller's folder may lead the supervisor elsewhere, if something has been mounted over it. A
+    /// call that can harm an existing file is worth this second look.
     fn is_missing_for_caller(self, path: &PathArg) -> bool {
         let through_link = join(self.link_to(path.base).into_bytes(), &path.bytes);
         matches!(Located::at(CWD, &through_link), Err(Errno::NOENT))
@@ -98,6 +100,6 @@ fn ends_in_plain_name(path: &PathArg) -> bool {
         && !matches!(path.name(), b"" | b"." | b"..")
 }
 
-fn open(start: BorrowedFd, path: &[u8], limits: ResolveFlags) -> Result<OwnedFd, Errno> {
+pub(super) fn open(start: BorrowedFd, path: &[u8], limits: ResolveFlags) -> Result<OwnedFd, Errno> {
     rustix::fs::openat2(start, path, HANDLE | OFlags::NOFOLLOW, Mode::empty(), limits)
 }

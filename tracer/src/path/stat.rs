@@ -124,7 +124,10 @@ pub(super) struct Node {
 
 impl Node {
     pub fn open(dir: BorrowedFd, path: &[u8], flags: OFlags) -> Result<Node, Errno> {
-        let handle = rustix::fs::openat(dir, path, HANDLE | flags, Mode::empty())?;
+        Node::new(rustix::fs::openat(dir, path, HANDLE | flags, Mode::empty())?)
+    }
+
+    pub fn new(handle: OwnedFd) -> Result<Node, Errno> {
         Ok(Node { located: Located::at(handle.as_fd(), b"")?, handle })
     }
 

@@ -7,12 +7,12 @@
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use rustix::fs::{CWD, OFlags};
+use rustix::fs::{CWD, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::host::read_link;
 use super::stat::Node;
-use super::{Caller, ResolveError, Target, blind, components, doomed, extend_lexically, to_path};
+use super::{Caller, ResolveError, Target, blind, components, doomed, extend_lexically, quick, to_path};
 use crate::proc;
 use crate::request::{Base, Last, PathArg};
 
@@ -89,6 +89,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn run(&mut self) -> Result<Target, ResolveError> {
+        self.leap();
         while let Some(name) = self.ahead.pop() {
             let is_last = self.ahead.is_empty();
             if name == b"." || name == b".." {
@@ -103,6 +104,7 @@ impl Walk<'_> {
             };
             if next.stat().is_symlink() && (!is_last || self.follows_last()?) {
                 self.follow(&name, &next, is_last)?;
+                self.leap();
             } else if is_last && !next.located.is_mount_root {
                 return self.caller.name_entry(duplicate(&self.here)?, &name, Some(*next.stat()));
             } else if is_last {
@@ -114,6 +116,20 @@ impl Walk<'_> {
         match self.path.last {
             Last::Entry(errno) => Err(doomed(errno)),
             _ => self.caller.name_file(duplicate(&self.here)?),
+        }
+    }
+
+    /// Goes to the last component's folder in one call, if neither a symlink nor `..` is in the way.
+    fn leap(&mut self) {
+        let [_, folders @ ..] = &self.ahead[..] else { return };
+        if folders.len() < 2 || folders.iter().any(|name| name == b"..") {
+            return;
+        }
+        let route: Vec<u8> = folders.iter().rev().flat_map(|name| name.iter().chain(b"/")).copied().collect();
+        if let Ok(folder) = quick::open(self.here.handle.as_fd(), &route, ResolveFlags::NO_SYMLINKS).and_then(Node::new)
+        {
+            self.here = folder;
+            self.ahead.truncate(1);
         }
     }
 

@@ -29,6 +29,19 @@ for name in b'allow', b'refuse', b'drop', b'pretend':
 }
 
 #[test]
+fn a_resize_through_a_descriptor_can_be_refused() {
+    for scene in scenes() {
+        scene.write("file", "content");
+        let outcome = scene.trace(python("print(libc.ftruncate(os.open('file', os.O_WRONLY), 3))"), |call| {
+            if !matches!(call.request(), Request::Truncate { path, length: 3 } if path.is_descriptor()) {
+                call.allow();
+            }
+        });
+        assert_eq!((outcome.ok().as_str(), scene.path("file").metadata().unwrap().len()), ("-1\n", 7));
+    }
+}
+
+#[test]
 fn a_pretended_open_yields_the_given_file_with_the_callers_flags() {
     let script = "
 file = libc.open(b'ghost', os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_APPEND, 0o600)
