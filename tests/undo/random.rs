@@ -1,6 +1,6 @@
 //! Random sequences of real file operations: undo gives the first tree, redo the last, and `--to` each one between.
 //!
-//! `AGENT_TRACE_TEST_SEQUENCES` sets how many are tried, and `AGENT_TRACE_TEST_SEED` which.
+//! `AGENT_TRACE_SEQUENCES` sets how many are tried, and `AGENT_TRACE_SEED` which.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -121,9 +121,9 @@ impl Driver {
 }
 
 /// A run of random operations in a random tree.
-pub struct Sequence {
+struct Sequence {
     /// The tree before each operation, and after the last.
-    pub trees: Vec<Snapshot>,
+    trees: Vec<Snapshot>,
     story: String,
 }
 
@@ -191,8 +191,8 @@ fn undo_redo_and_to_give_back_every_tree() {
     let fixture = fixture!(no_git);
     fixture.compile("operations", include_str!("operations.c"));
     let mut runner = TestRunner::new(Config {
-        cases: setting("AGENT_TRACE_TEST_SEQUENCES", 12),
-        rng_seed: RngSeed::Fixed(setting("AGENT_TRACE_TEST_SEED", 1).into()),
+        cases: setting("AGENT_TRACE_SEQUENCES", 12),
+        rng_seed: RngSeed::Fixed(setting("AGENT_TRACE_SEED", 1).into()),
         max_shrink_iters: 80,
         failure_persistence: None,
         ..Config::default()

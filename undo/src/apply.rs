@@ -77,8 +77,8 @@ impl Work<'_, '_> {
                 Task::Mend { folder: None, .. } => Phase::MendFiles,
                 Task::Mend { .. } => Phase::Finish,
                 Task::Clear { successor, .. } => {
-                    let mut inside = step.needs.iter().filter(|&&needed| Some(needed) != successor);
-                    let is_empty_early = inside.all(|&needed| phases.get(needed) == Some(&Phase::ClearEarly));
+                    let is_empty_early =
+                        step.needs.iter().all(|&needed| phases.get(needed) == Some(&Phase::ClearEarly));
                     let is_replaced =
                         !is_folder && successor.is_some_and(|next| !self.layout.is_folder(self.plan.steps[next].node));
                     let is_early = is_empty_early && !is_replaced && self.repository(step).is_none();
@@ -103,7 +103,7 @@ impl Work<'_, '_> {
         let repository = self.repository(step);
         let is_unsafe =
             repository.is_some_and(|group| self.broken.contains(&group)) && !self.layout.is_object(step.slot);
-        if is_unsafe || step.needs.iter().any(|&needed| self.plan.steps[needed].is_held()) {
+        if is_unsafe || step.prerequisites().any(|needed| self.plan.steps[needed].is_held()) {
             self.plan.steps[id].status = Status::Held(None);
             return;
         }
@@ -149,7 +149,7 @@ impl Work<'_, '_> {
         let is_file = |node| !self.layout.is_folder(node);
         let can_replace = |step: &Step| matches!(step.task, Task::Clear { .. }) && is_file(step.node) && is_file(node);
         if let Some(in_the_way) = occupant.take_if(|step| !can_replace(&self.plan.steps[*step])) {
-            let beside = self.hands.temporary(at.folder);
+            let beside = Hands::temporary(at.folder);
             self.shift(in_the_way, beside, None)?;
             self.aside.push((in_the_way, at.clone()));
         }
@@ -169,7 +169,7 @@ impl Work<'_, '_> {
                     None => self.copy(&self.original(node)?, &at, over.as_ref())?,
                 }
                 // From now on the file is reached through a name of the user's, not through the store's anchor.
-                if self.plan.bodies.get(&node).is_none_or(|body| body.name.as_encoded_bytes().starts_with(b"/")) {
+                if self.plan.bodies.get(&node).is_none_or(Spot::is_anchor) {
                     self.plan.bodies.insert(node, at);
                 }
             }
@@ -209,9 +209,11 @@ impl Work<'_, '_> {
         over: Option<&State>,
         make: impl FnOnce(&mut Hands, &Spot) -> io::Result<()>,
     ) -> io::Result<()> {
-        let draft = self.hands.temporary(at.folder);
-        let placed = make(self.hands, &draft).and_then(|()| self.hands.rename(&draft, at, None, over));
-        if placed.is_err() {
+        let draft = Hands::temporary(at.folder);
+        let made = make(self.hands, &draft);
+        let is_ours = !made.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
+        let placed = made.and_then(|()| self.hands.rename(&draft, at, None, over));
+        if placed.is_err() && is_ours {
             // If this fails too, the draft is on record, and the next undo removes it.
             let _ = self.hands.discard(&draft);
         }

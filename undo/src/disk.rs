@@ -21,6 +21,9 @@ use crate::layout::Layout;
 const MOST_OPEN: usize = 32;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
+/// An open folder, and the folders on the way down from it.
+type Route = (Rc<OwnedFd>, Vec<(Folder, Spot)>);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Folder {
     /// One that the history left on the disk.
@@ -48,6 +51,15 @@ pub(crate) struct Spot {
 }
 
 impl Spot {
+    /// A link in the store, by its whole path.
+    pub fn of_anchor(path: PathBuf) -> Self {
+        Self { folder: Folder::ROOT, name: path.into() }
+    }
+
+    pub fn is_anchor(&self) -> bool {
+        Path::new(&self.name).is_absolute()
+    }
+
     pub fn of(layout: &Layout, slot: SlotId) -> Self {
         Self { folder: Folder::Known(layout.tree.slot(slot).folder), name: layout.tree.name(slot).to_owned() }
     }
@@ -162,7 +174,7 @@ impl<'a> Folders<'a> {
     }
 
     /// The nearest folder at or above `folder` that is open, and the folders from there down to it.
-    pub fn route(&mut self, mut folder: Folder) -> io::Result<(Rc<OwnedFd>, Vec<(Folder, Spot)>)> {
+    pub fn route(&mut self, mut folder: Folder) -> io::Result<Route> {
         let mut route = Vec::new();
         let start = loop {
             if let Some(open) = self.open.get(&folder) {

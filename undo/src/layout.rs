@@ -12,6 +12,7 @@ use crate::Scope;
 use crate::family::Replayed;
 use crate::git::{self, Part};
 use crate::hands::TEMPORARY_PREFIX;
+use crate::plan::companions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct GroupId(u32);
@@ -35,6 +36,7 @@ pub(crate) struct Names {
 
 pub(crate) struct Layout<'a> {
     pub replayed: &'a Replayed,
+    scope: &'a Scope,
     pub tree: &'a Tree,
     pub positions: Positions,
     /// Every slot in either tree, each after that of its folder.
@@ -61,13 +63,14 @@ struct Heritage {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(replayed: &'a Replayed, scope: &Scope) -> Self {
+    pub fn new(replayed: &'a Replayed, scope: &'a Scope) -> Self {
         let tree = &replayed.tree;
         let count = tree.slot_ids().len();
         let (slots, files, groups, needed, literal) = Default::default();
         let (positions, membership, chosen) = (Positions::of(tree), vec![None; count], vec![false; count]);
-        let mut layout = Self { replayed, tree, positions, slots, files, groups, membership, chosen, needed, literal };
-        layout.survey(scope);
+        let mut layout =
+            Self { replayed, scope, tree, positions, slots, files, groups, membership, chosen, needed, literal };
+        layout.survey();
         layout.choose_what_belongs_together();
         for slot in layout.slots.iter().filter(|slot| layout.chosen[slot.index()]) {
             if tree.slot(*slot).first.is_some() {
@@ -132,7 +135,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Walks the first tree, and from it into the folders that are newer.
-    fn survey(&mut self, scope: &Scope) {
+    fn survey(&mut self) {
         let tree = self.tree;
         let mut by_path = FxHashMap::default();
         let mut folders = vec![(NodeId::ROOT, Heritage { path: "/".into(), ..Heritage::default() })];
@@ -144,7 +147,7 @@ impl<'a> Layout<'a> {
                 let inner: Vec<_> = slot.first.into_iter().chain(newer).filter(|&node| self.is_folder(node)).collect();
                 self.slots.push(id);
                 self.enter_names(id);
-                self.choose(id, &mut here, !inner.is_empty(), scope);
+                self.choose(id, &mut here, !inner.is_empty());
                 self.assign_group(id, &mut here, &inner, &mut by_path);
                 for node in inner {
                     let is_displaced = here.is_displaced || self.positions.now(node).is_some_and(|now| now != id);
@@ -166,25 +169,33 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn choose(&mut self, id: SlotId, here: &mut Heritage, is_folder: bool, scope: &Scope) {
+    fn choose(&mut self, id: SlotId, here: &mut Heritage, is_folder: bool) {
         let slot = self.tree.slot(id);
         let is_folder = is_folder || slot.now.is_some_and(|node| self.is_folder(node));
-        let is_wanted = match &scope.paths {
-            None => self.replayed.is_redo() || !matches!(slot.place, Some(Place::Cache | Place::AgentState)),
-            Some(paths) => {
-                let by_first_path = paths.matches(&here.path, is_folder);
-                let by_present_path = here.is_displaced && paths.matches(&self.now_path(id), is_folder);
-                if by_first_path && here.is_displaced && !by_present_path && slot.first.is_some() {
-                    note_folders_above(self.tree, &self.positions, id, &mut self.literal);
-                }
-                // What is named by the present path of a moved folder includes the subfolders that it has lost.
-                here.is_named |= by_present_path;
-                by_first_path || here.is_named
+        let by_first_path = self.scope.paths.as_ref().is_some_and(|paths| paths.matches(&here.path, is_folder));
+        if let Some(paths) = self.scope.paths.as_ref().filter(|_| here.is_displaced) {
+            // Handed down, since the subfolders that a moved folder has lost have no present path.
+            here.is_named |= paths.matches(&self.now_path(id), is_folder);
+            if by_first_path && !here.is_named && slot.first.is_some() {
+                note_folders_above(self.tree, &self.positions, id, &mut self.literal);
             }
-        };
+        }
         let is_leftover = self.tree.name(id).as_bytes().starts_with(TEMPORARY_PREFIX.as_bytes());
-        let is_in_window = scope.calls.is_none() || slot.marked;
-        self.chosen[id.index()] = is_leftover || (is_wanted && is_in_window && slot.place != Some(Place::Device));
+        self.chosen[id.index()] = is_leftover || self.is_covered(id, by_first_path || here.is_named);
+    }
+
+    /// For a file that may be in neither tree.
+    pub fn is_in_scope(&self, slot: SlotId, path: &Path) -> bool {
+        self.is_covered(slot, self.scope.paths.as_ref().is_some_and(|paths| paths.matches(path, false)))
+    }
+
+    fn is_covered(&self, slot: SlotId, is_named: bool) -> bool {
+        let slot = self.tree.slot(slot);
+        let by_default = self.replayed.is_redo() || !matches!(slot.place, Some(Place::Cache | Place::AgentState));
+        let is_in_window = self.scope.calls.is_none() || slot.marked;
+        is_in_window
+            && slot.place != Some(Place::Device)
+            && if self.scope.paths.is_some() { is_named } else { by_default }
     }
 
     fn assign_group(&mut self, id: SlotId, here: &mut Heritage, inner: &[NodeId], by_path: &mut Paths) {
@@ -216,7 +227,7 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// Both ends of a rename, and all of a repository's state with its objects.
+    /// Both ends of a rename, a database with its logs, and all of a repository's state with its objects.
     fn choose_what_belongs_together(&mut self) {
         let mut repositories = FxHashSet::default();
         let mut queue: Vec<_> = self.slots.iter().copied().filter(|&slot| self.is_chosen(slot)).collect();
@@ -226,6 +237,7 @@ impl<'a> Layout<'a> {
             if slot.first != slot.now {
                 more.extend(slot.first.into_iter().chain(slot.now).flat_map(|node| self.ends_of_move(node)));
             }
+            more.extend(companions(self.tree, id));
             if let Some((group, Part::State | Part::Top)) = self.membership(id)
                 && self.group(group).is_repository
                 && self.differs(id)

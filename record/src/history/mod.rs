@@ -31,6 +31,7 @@ pub struct History {
     is_dry: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every line is a call, and few wait at once")]
 enum Waiting {
     Call(Released, Option<Outcome>),
     Closed(Closed),

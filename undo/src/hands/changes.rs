@@ -29,9 +29,9 @@ fn not_kept(error: KeepError) -> io::Error {
 }
 
 impl Hands<'_> {
-    pub fn temporary(&mut self, folder: Folder) -> Spot {
-        self.temporaries += 1;
-        Spot { folder, name: format!("{TEMPORARY_PREFIX}{}-{}", std::process::id(), self.temporaries).into() }
+    /// A name that no other undo, killed or running, can have used.
+    pub fn temporary(folder: Folder) -> Spot {
+        Spot { folder, name: format!("{TEMPORARY_PREFIX}{}", record::new_run_id()).into() }
     }
 
     /// What stands at `spot`, provided that it is still what the plan has `seen`.
@@ -66,6 +66,7 @@ impl Hands<'_> {
         let (source, target) = (self.at(from)?, self.at(to)?);
         let mut call = self.call(Op::Link, "linkat", from, &[to.folder])?;
         (call.to, call.to_place, call.before) = (Some(self.path(to).into()), call.place, Some(source.require()?));
+        call.place = if from.is_anchor() { Some(Place::Guard) } else { call.place };
         let link = || fs::linkat(source.folder(), source.name(), target.folder(), target.name(), AtFlags::empty());
         self.perform(call, Some(&target), || Ok(link()?))
     }

@@ -43,7 +43,6 @@ pub(crate) struct Hands<'a> {
     pub touched: FxHashMap<Folder, (i64, u32)>,
     /// Files that this undo has changed in place.
     altered: FxHashSet<FileId>,
-    temporaries: u64,
 }
 
 /// A folder on the way is missing, or is something else by now.
@@ -59,9 +58,9 @@ fn is_closed_to_owner(state: &State, needed: u32) -> bool {
 impl<'a> Hands<'a> {
     /// Without a recorder nothing can be changed.
     pub fn new(layout: &'a Layout<'a>, recorder: Option<Recorder>) -> Self {
-        let (context, status, lent, lent_modes, touched, altered, temporaries) = Default::default();
+        let (context, status, lent, lent_modes, touched, altered) = Default::default();
         let folders = Folders::new(layout);
-        Self { folders, context, status, recorder, lent, lent_modes, touched, altered, temporaries }
+        Self { folders, context, status, recorder, lent, lent_modes, touched, altered }
     }
 
     pub fn is_preview(&self) -> bool {

@@ -12,7 +12,7 @@ use super::sight::Sight;
 use super::{Planner, Source, StepId, Task};
 use crate::attributes;
 use crate::content::Original;
-use crate::disk::{Folder, Spot};
+use crate::disk::Spot;
 use crate::layout::Names;
 use crate::outcome::Cause;
 
@@ -56,25 +56,20 @@ impl Planner<'_, '_> {
             kept.iter().map(|&slot| Body { at: Spot::of(layout, slot), sight: self.sight(slot, node) }).collect();
         let was_moved = !moved.is_empty();
         bodies.extend(moved);
-        let own = bodies.iter().position(|body| body.sight.is_own());
-        let body = match own {
-            Some(own) => Some(bodies.swap_remove(own)),
-            None => {
-                let is_in_store = |slot: &SlotId| self.tree.slot(*slot).place == Some(Place::Guard);
-                if let Some(body) = bodies.first().filter(|_| !was_moved && !kept.iter().all(is_in_store)) {
-                    self.mend_file(kept[0], &mut case, body);
-                }
-                self.adopt(&mut case).or_else(|| self.anchor(&case, names))
+        let in_view = kept.iter().copied().find(|&slot| self.tree.slot(slot).place != Some(Place::Guard));
+        let mut body = bodies.iter().position(|body| body.sight.is_own()).map(|own| bodies.swap_remove(own));
+        if body.is_none() {
+            if let Some((slot, anothers)) = in_view.zip(bodies.first()).filter(|_| !was_moved) {
+                self.mend_file(slot, &mut case, anothers);
             }
-        };
+            if let Some(likeness) = self.adopt(&mut case) {
+                return self.put_missing(&mut case, Some(&likeness));
+            }
+            body = self.anchor(&case, names);
+        }
         self.put_missing(&mut case, body.as_ref());
         if let Some(body) = body {
-            self.mend_file(
-                kept.first().copied().filter(|&slot| self.tree.slot(slot).place != Some(Place::Guard)).unwrap_or(label),
-                &mut case,
-                &body,
-            );
-            self.plan.bodies.insert(node, body.at);
+            self.mend_file(in_view.unwrap_or(label), &mut case, &body);
         }
     }
 
@@ -120,9 +115,7 @@ impl Planner<'_, '_> {
                 case.missing.swap_remove(index);
                 self.staying.insert(present);
                 self.adopted.insert(other);
-                self.plan.bodies.insert(case.node, at.clone());
-                self.put_missing(case, Some(&Body { at, sight }));
-                return None;
+                return Some(Body { at, sight });
             }
         }
         None
@@ -143,7 +136,7 @@ impl Planner<'_, '_> {
         let anchors = self.tree.anchors(case.node);
         anchors.iter().find_map(|(journal, file)| {
             let path = self.layout.replayed.runs.get(*journal as usize)?.kept_path(file)?;
-            let at = Spot { folder: Folder::ROOT, name: path.into() };
+            let at = Spot::of_anchor(path);
             let found = self.hands.look(&at).ok()??;
             let is_fit =
                 found.id.is_same_inode(last.id) && last.leads_to(&found) && found.links as usize > anchors.len();
@@ -152,6 +145,7 @@ impl Planner<'_, '_> {
     }
 
     fn put_missing(&mut self, case: &mut Case, body: Option<&Body>) {
+        self.plan.bodies.extend(body.map(|body| (case.node, body.at.clone())));
         for (slot, at) in std::mem::take(&mut case.missing) {
             if self.is_in_place(case, &at, body) {
                 self.staying.extend(self.occupant(&at));
@@ -191,6 +185,8 @@ impl Planner<'_, '_> {
         let run_differs = is_rewritten || history.tagged || attributes::any_differs(&last, &first);
         let content = match body.sight.found() {
             _ if !history.is_altered() => return,
+            // git freshens an object that it needs again, so that it is not collected.
+            _ if self.layout.is_object(slot) && !history.written && !history.attributed => return,
             Some(found) if body.sight.is_own() => {
                 let content = history.written && !self.content_matches(case, &body.at, found);
                 if !content && !self.attributes_differ(case, &body.at, found) {

@@ -72,15 +72,13 @@ impl Planner<'_, '_> {
             |found| found.is_some_and(|found| found.kind == Kind::Folder),
         );
         match occupant {
-            Some((present, other)) if is_folder_there && self.layout.is_folder(other) => {
-                if !self.tree.node(other).old {
-                    self.staying.insert(present);
-                    if self.layout.is_chosen(slot) {
-                        let sight = self.sight(present, other);
-                        self.mend_folder(slot, node, Folder::Known(other), &sight);
-                    }
-                    return Folder::Known(other);
+            Some((present, other)) if is_folder_there && self.layout.is_folder(other) && !self.tree.node(other).old => {
+                self.staying.insert(present);
+                if self.layout.is_chosen(slot) {
+                    let sight = self.sight(present, other);
+                    self.mend_folder(slot, node, Folder::Known(other), &sight);
                 }
+                return Folder::Known(other);
             }
             // Someone else has made it again. It is theirs, but has room for what is missing from it.
             None if is_folder_there => return self.hands.folders.add(at),

@@ -22,19 +22,22 @@ impl Planner<'_, '_> {
                 self.claim(step, &at.clone(), &mut found_folders);
             }
         }
+        self.tie_databases();
         let mut dependents = vec![Vec::new(); self.plan.steps.len()];
         let mut groups: BTreeMap<GroupId, Vec<StepId>> = BTreeMap::new();
         for (id, step) in self.plan.steps.iter().enumerate() {
-            step.needs.iter().for_each(|&needed| dependents[needed].push(id));
+            step.prerequisites().for_each(|needed| dependents[needed].push(id));
             if let Some((group, _)) = self.layout.membership(step.slot) {
                 groups.entry(group).or_default().push(id);
             }
         }
-        self.spread(&dependents);
-        while let Some(group) = groups.iter().find_map(|(&group, steps)| self.hold_group(group, steps).then_some(group))
-        {
-            groups.remove(&group);
+        loop {
             self.spread(&dependents);
+            let unheld = groups.len();
+            groups.retain(|&group, steps| !self.hold_group(group, steps));
+            if groups.len() == unheld {
+                break;
+            }
         }
         self.hush();
         self.tell_of_lost_intrusions();
@@ -67,11 +70,8 @@ impl Planner<'_, '_> {
                 if let Task::Put { occupant, .. } = &mut self.plan.steps[step].task {
                     *occupant = Some(vacating);
                 }
-                // What cannot be replaced is not removed either.
-                let vacating = &mut self.plan.steps[vacating];
-                if let Task::Clear { successor, .. } = &mut vacating.task {
+                if let Task::Clear { successor, .. } = &mut self.plan.steps[vacating].task {
                     *successor = Some(step);
-                    vacating.needs.push(step);
                 }
             }
         }
@@ -103,7 +103,10 @@ impl Planner<'_, '_> {
             self.repository_to_hold(id, steps)
         } else {
             let why = "left as it is, since not all of it was kept; build or install it again";
-            steps.iter().any(lacks_copy).then(|| (steps.to_vec(), Remark::new(&group.path, Cause::Disposable, why)))
+            steps
+                .iter()
+                .any(lacks_copy)
+                .then(|| (self.disposable_among(steps), Remark::new(&group.path, Cause::Disposable, why)))
         };
         let Some((bound, remark)) = held else { return false };
         if bound.iter().any(|&step| !self.is_temporary(step)) {
@@ -115,6 +118,19 @@ impl Planner<'_, '_> {
             }
         }
         true
+    }
+
+    /// Leaves out what is worth having even in a regenerable folder, such as a secret, and the folders that it needs.
+    fn disposable_among(&self, steps: &[StepId]) -> Vec<StepId> {
+        let place = |step: StepId| self.tree.slot(self.plan.steps[step].slot).place;
+        let is_precious = |&step: &StepId| !matches!(place(step), None | Some(Place::Regenerable | Place::Cache));
+        let (mut spared, mut queue) = (FxHashSet::default(), Vec::from_iter(steps.iter().copied().filter(is_precious)));
+        while let Some(step) = queue.pop() {
+            if spared.insert(step) {
+                queue.extend(self.plan.steps[step].prerequisites());
+            }
+        }
+        steps.iter().copied().filter(|step| !spared.contains(step)).collect()
     }
 
     /// The steps on a repository's state, if someone has worked in it or one of them cannot be taken.
@@ -191,7 +207,7 @@ impl Planner<'_, '_> {
             let is_scratch = matches!(self.tree.slot(slot).place, Some(Place::Temp | Place::Regenerable | Place::Git));
             if intrusion.journal == 0
                 && intrusion.found.is_some_and(is_lost)
-                && layout.is_chosen(slot)
+                && layout.is_in_scope(slot, intrusion.path.as_path())
                 && !is_scratch
                 && !with_steps.contains(&slot)
             {

@@ -7,6 +7,7 @@
 //! 5. [`times`]: the folders whose modification time can be put back.
 
 mod clearing;
+mod databases;
 mod files;
 mod folders;
 mod holds;
@@ -17,6 +18,7 @@ use record::State;
 use record::history::{NodeId, SlotId, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use databases::companions;
 pub(crate) use times::FolderTime;
 
 use crate::disk::{Folder, Spot};
@@ -87,6 +89,12 @@ impl Step {
 
     pub fn is_held(&self) -> bool {
         matches!(self.status, Status::Held(_))
+    }
+
+    /// What cannot be replaced is not removed either, so a name's successor is among them.
+    pub fn prerequisites(&self) -> impl Iterator<Item = StepId> {
+        let successor = if let Task::Clear { successor, .. } = self.task { successor } else { None };
+        self.needs.iter().copied().chain(successor)
     }
 
     pub fn reason(&self) -> Option<&(Cause, String)> {
