@@ -120,14 +120,12 @@ impl Origins {
             self.made_names.insert(fingerprint(to.path.as_os_str()));
         }
         if !is_disposable(from.place) && from.place != Place::Git {
-            self.note_secret_moved(from);
             self.moved.insert(to.path.to_owned(), self.first_path(from.path).unwrap_or_else(|| from.path.to_owned()));
         }
     }
 
     /// Takes out the entries within `from`, and returns them as they read once it is called `to`.
     fn take_along(&mut self, from: &End<'_>, to: &End<'_>) -> Vec<(PathBuf, PathBuf)> {
-        self.note_secret_moved(from);
         let first = self.first_path(from.path);
         let within: Vec<PathBuf> = self.moved_within(from.path).cloned().collect();
         let mut entries: Vec<(PathBuf, PathBuf)> = within
@@ -154,7 +152,8 @@ impl Origins {
         end.stat.filter(|stat| end.place == Place::Secret && !self.is_own(stat))
     }
 
-    fn note_secret_moved(&mut self, end: &End<'_>) {
+    /// Must come before the call is released: an ordinary read of the new name does not wait for its outcome.
+    pub fn may_gain_a_name(&mut self, end: &End<'_>) {
         self.secret_inodes.extend(self.old_secret(end).map(inode));
     }
 

@@ -35,7 +35,7 @@ pub struct Side {
 }
 
 impl Side {
-    fn end(&self) -> End<'_> {
+    pub fn end(&self) -> End<'_> {
         End { path: &self.path, stat: self.stat.as_ref(), place: self.place }
     }
 }

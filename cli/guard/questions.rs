@@ -247,8 +247,11 @@ impl Engine {
             return Scope::bounded_by(cwd.clone());
         }
         let wider = || {
-            let named =
-                recognise::operands(case.call, case.process).and_then(|trees| weighing::operand_scope(&trees, path));
+            // One file at a time from `find` or `xargs` says nothing of the step.
+            let is_driven = command_of(case.process).id != case.process.id;
+            let named = recognise::operands(case.call, case.process)
+                .and_then(|trees| weighing::operand_scope(&trees, path))
+                .filter(|scope| !is_driven || scope.root != path);
             let bound = || recognise::bound(case.call, case.process, path).map(Scope::bounded_by);
             named.or_else(bound).or_else(|| self.questions.widened(case, &self.judge.settings.home))
         };

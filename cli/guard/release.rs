@@ -81,7 +81,7 @@ impl Engine {
         let side = |spot: &Spot, place| outcomes::Side { path: spot.path.clone(), stat: spot.stat, place };
         case.intent.spots().filter_map(|spot| spot.stat.as_ref()).for_each(|stat| self.writers.touch(stat));
         let linked = |mut state: State| Some((state.kept.take().filter(|kept| kept.how == KeptHow::Link)?, state));
-        self.flights.push(Flight {
+        let flight = Flight {
             seq: line.seq,
             thread: case.call.thread(),
             receipt: case.call.receipt(),
@@ -89,6 +89,14 @@ impl Engine {
             from: side(&case.intent.spot, decision.place),
             to: case.intent.to.as_ref().map(|to| side(to, decision.to_place.unwrap_or(decision.place))),
             link: line.before.into_iter().chain(line.replaced).find_map(linked),
-        });
+        };
+        if let Some(to) = &flight.to {
+            let mut origins = self.judge.origins_mut();
+            origins.may_gain_a_name(&flight.from.end());
+            if flight.deed == (Deed::Rename { exchange: true }) {
+                origins.may_gain_a_name(&to.end());
+            }
+        }
+        self.flights.push(flight);
     }
 }

@@ -92,7 +92,6 @@ fn own_run(store: Option<&Path>) -> Option<Run> {
 
 /// Reports an agent's tool call to the run that this process is in, and returns the refusals to tell the model.
 /// `None` outside a run.
-#[expect(dead_code, reason = "for the `hook` command")]
 pub fn hook(store: Option<&Path>, mut event: ToolCall) -> Result<Option<Vec<String>>> {
     let Some(run) = own_run(store).filter(Run::is_live) else { return Ok(None) };
     for field in [Some(&mut event.tool), event.id.as_mut(), event.input.as_mut()].into_iter().flatten() {

@@ -1,0 +1,58 @@
+use fixture::{Fixture, fixture};
+
+#[track_caller]
+fn assert_undone(fixture: &Fixture, script: &str) {
+    let before = fixture.snapshot(".");
+    fixture.guarded(script).ok();
+    assert!(!fixture.snapshot(".").differences(&before).is_empty(), "`{script}` changed nothing");
+    fixture.agent_trace(&["undo", "--apply"]).ok();
+    fixture.snapshot(".").assert_same(&before);
+}
+
+fn large() -> Vec<u8> {
+    (0..3_000_000_u32).map(|number| number.to_le_bytes()[1]).collect()
+}
+
+#[test]
+fn a_large_file_deleted_under_one_name_and_overwritten_under_the_other() {
+    let fixture = fixture!(no_git);
+    fixture.write("one", large());
+    fixture.sh("ln one two").ok();
+    assert_undone(&fixture, "rm one; echo junk > two");
+}
+
+#[test]
+fn a_deleted_file_emptied_through_a_descriptor() {
+    let fixture = fixture!(no_git);
+    fixture.write("big", large());
+    assert_undone(&fixture, "exec 5< big 6< notes.md; rm big notes.md; : > /proc/self/fd/5; : > /proc/self/fd/6");
+}
+
+#[test]
+fn a_file_written_after_it_was_deleted() {
+    let fixture = fixture!(no_git);
+    assert_undone(&fixture, "exec 5<> notes.md; rm notes.md; echo junk >&5");
+}
+
+#[test]
+fn many_writers_of_one_large_file_share_one_true_copy() {
+    let fixture = fixture!(no_git);
+    fixture.write("big", large());
+    assert_undone(&fixture, "for writer in 1 2 3 4 5 6; do echo $writer > big & done; wait");
+}
+
+#[test]
+fn a_log_that_only_grows_is_not_copied_without_end() {
+    let fixture = fixture!(no_git);
+    fixture.write("log", large());
+    assert_undone(&fixture, "for line in $(seq 60); do echo $line >> log; done");
+    let copies = fixture.sh("find ~/.local -name '*.kept' -size +1M | wc -l").ok().stdout;
+    assert!(copies.trim().parse::<u32>().unwrap() < 12, "{copies} copies");
+}
+
+#[test]
+fn the_runs_own_scratch_is_not_kept() {
+    let fixture = fixture!();
+    fixture.guarded("mkdir build; for f in $TMPDIR/t build/o; do echo 1 > $f; echo 2 > $f; rm $f; done").ok();
+    assert_eq!(fixture.sh("find ~/.local -name '*.kept'").ok().stdout, "");
+}
