@@ -1,0 +1,4 @@
+//! Kills, crowds and short supplies.
+
+mod crowds;
+mod kills;
