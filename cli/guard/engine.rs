@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use policy::{Kind, Place, Side, Verdict};
 use record::{Answered, Call, Mode, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer::{HeldCall, Process, Receipt, Request};
+use tracer::{HeldCall, Process, Receipt, Request, Stat};
 
 use super::burst::Burst;
 use super::disk::{Inode, inode};
@@ -97,6 +97,11 @@ impl Case<'_> {
 impl Engine {
     pub fn consider(&mut self, held: &mut Held) -> Result<Reply, Wait> {
         self.settle_thread(held.call.thread());
+        if let Request::Times { path } = held.call.request()
+            && held.call.open_file(path).is_some_and(|stat| self.sets_times_while_writing(&held.call, &stat))
+        {
+            return Ok(Reply::Allow);
+        }
         let intent = loop {
             let intent = match intent::of(&held.call, self.shadow.as_ref()) {
                 Ok(intent) => intent,
@@ -131,12 +136,15 @@ impl Engine {
         self.decide(&case, held.refused.take())
     }
 
-    /// A write to an inherited stream, or the times of a file that is being written, which its closing will record.
+    /// The times of a file that is being written need no line: its closing will record them.
+    fn sets_times_while_writing(&mut self, call: &HeldCall, stat: &Stat) -> bool {
+        self.writers.prolong(stat, call.thread(), call.receipt())
+    }
+
+    /// That, or a write to an inherited stream.
     fn is_own_business(&mut self, call: &HeldCall, intent: &Intent) -> bool {
         let Some(stat) = &intent.spot.stat else { return false };
-        if intent.deed == Deed::Times && self.writers.is_open(stat) {
-            self.writers.touch(stat);
-            self.writers.opened(stat, &intent.spot.path, Some((call.thread(), call.receipt())));
+        if intent.deed == Deed::Times && self.sets_times_while_writing(call, stat) {
             return true;
         }
         (intent.deed.changes_content() || intent.deed == Deed::Times) && self.inherited.contains(&inode(stat))

@@ -157,12 +157,11 @@ impl Guard {
         let Request::Open { path, write: false, create: false, truncate: false, .. } = call.request() else {
             return false;
         };
-        !self.judge.settings.policy.read_needs_look(path.name())
-            && match call.glance(path) {
-                Glance::Missing => true,
-                Glance::Named { dev, ino } => !self.judge.origins().is_hidden_secret((dev, ino)),
-                Glance::Unsure => false,
-            }
+        match call.glance(path, |name| !self.judge.settings.policy.read_needs_look(name)) {
+            Glance::Missing => true,
+            Glance::Named { dev, ino } => !self.judge.origins().is_hidden_secret((dev, ino)),
+            Glance::Unsure => false,
+        }
     }
 
     fn attend(self: &Arc<Self>, mut held: Held) {

@@ -109,6 +109,15 @@ impl Writers {
         }
     }
 
+    /// If the file is open, it counts as open until this call on it has run.
+    pub fn prolong(&mut self, stat: &Stat, thread: i32, receipt: Receipt) -> bool {
+        let Some(file) = self.open.get_mut(&inode(stat)) else { return false };
+        file.next_look = Instant::now();
+        self.gate.touched().insert(inode(stat));
+        self.unfinished.insert(thread, (inode(stat), receipt));
+        true
+    }
+
     pub fn thread_moved_on(&mut self, thread: i32) {
         self.unfinished.remove(&thread);
     }

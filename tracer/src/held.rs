@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::backend::{Answer, Trap};
 use crate::dispatch::Context;
-use crate::path::{Caller, Glance, Reach, ResolveError, Target};
+use crate::path::{Caller, Glance, Reach, ResolveError, Stat, Target};
 use crate::proc;
 use crate::process::Process;
 use crate::receipt::Receipt;
@@ -61,9 +61,15 @@ impl HeldCall {
         self.context.processes.of_thread(self.caller())
     }
 
-    /// The cheapest test of what a path names, for read-only opens.
-    pub fn glance(&self, path: &PathArg) -> Glance {
-        self.caller().glance(path)
+    /// The cheapest test of what a path names, for read-only opens. It is unsure unless `is_plain` holds for the
+    /// path's last name, and for each that symlinks put in its place.
+    pub fn glance(&self, path: &PathArg, is_plain: impl Fn(&[u8]) -> bool) -> Glance {
+        self.caller().glance(path, &is_plain)
+    }
+
+    /// The file, if the call names it by a descriptor. Cheaper than [`Self::resolve`], as its name is not sought.
+    pub fn open_file(&self, path: &PathArg) -> Option<Stat> {
+        path.is_descriptor().then(|| self.caller().stat_of_open(path.base))?
     }
 
     /// What the path names for the caller, now.

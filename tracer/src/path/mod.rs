@@ -27,7 +27,7 @@ use crate::request::{Base, Last, PathArg};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Glance {
     Missing,
-    /// It exists, and its own last name is the path's.
+    /// It exists, and its own last name is the one last found plain.
     Named {
         dev: u64,
         ino: u64,

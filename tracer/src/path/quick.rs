@@ -3,6 +3,7 @@
 //! That gives the caller's answer unless the path meets `/proc/self`, or an absolute symlink or `..` under another
 //! root. `/proc/self` is a symlink, so a walk that the kernel keeps free of symlinks meets neither of the first two.
 
+use std::borrow::Cow;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
@@ -10,32 +11,59 @@ use rustix::io::Errno;
 
 use super::host::{DELETED, read_link};
 use super::stat::{HANDLE, LONGEST_PATH, Located};
-use super::{Caller, Glance, Target, components, extend_lexically, join};
-use crate::request::{Last, PathArg};
+use super::{Caller, Glance, Stat, Target, components, extend_lexically, join};
+use crate::request::{Base, Last, PathArg};
+
+/// Enough for a shared library or a Debian alternative.
+const MOST_LINKS: usize = 4;
 
 impl Caller<'_> {
-    pub fn glance(self, path: &PathArg) -> Glance {
-        if !ends_in_plain_name(path) {
-            return Glance::Unsure;
-        }
-        match self.locate(path) {
-            Err(Errno::NOENT) => Glance::Missing,
-            // A file that is mounted here has another name of its own.
-            Ok(Located { stat, is_mount_root: false, .. })
-                if !stat.is_symlink() && !self.resolver.is_in_proc(&stat) =>
-            {
-                Glance::Named { dev: stat.dev, ino: stat.ino }
+    pub fn glance(self, path: &PathArg, is_plain: &dyn Fn(&[u8]) -> bool) -> Glance {
+        let mut path = Cow::Borrowed(path);
+        for _ in 0..MOST_LINKS {
+            if !(ends_in_plain_name(&path) && is_plain(path.name())) {
+                break;
             }
-            _ => Glance::Unsure,
+            let (found, handle) = match self.locate(&path) {
+                Err(Errno::NOENT) => return Glance::Missing,
+                // A file that is mounted here has another name of its own.
+                Ok(found) if !found.0.is_mount_root && !self.resolver.is_in_proc(&found.0.stat) => found,
+                _ => break,
+            };
+            if !found.stat.is_symlink() {
+                return Glance::Named { dev: found.stat.dev, ino: found.stat.ino };
+            }
+            let Some(next) = self.beyond_symlink(&path, handle) else { break };
+            path = Cow::Owned(next);
         }
+        Glance::Unsure
     }
 
-    /// What the path's last component names, not followed.
-    fn locate(self, path: &PathArg) -> Result<Located, Errno> {
+    /// The path with its last component, a symlink, replaced by the target.
+    fn beyond_symlink(self, path: &PathArg, link: Option<OwnedFd>) -> Option<PathArg> {
+        if path.last != Last::Follow || path.resolve != 0 {
+            return None;
+        }
+        let (folders, name) = path.split();
+        let target = match link {
+            Some(link) => read_link(link.as_fd(), c"").ok()?,
+            None => read_link(CWD, join(self.link_to(path.base).into_bytes(), name)).ok()?,
+        };
+        let bytes = if target.starts_with(b"/") { target } else { [folders, &target].concat() };
+        Some(PathArg::new(path.base, bytes, Last::Follow))
+    }
+
+    /// The open file that a descriptor stands for.
+    pub fn stat_of_open(self, base: Base) -> Option<Stat> {
+        Located::following(&self.link_to(base)).ok().map(|file| file.stat)
+    }
+
+    /// What the path's last component names, not followed, and a handle on it if one was needed.
+    fn locate(self, path: &PathArg) -> Result<(Located, Option<OwnedFd>), Errno> {
         let same_view = !self.resolver.views_may_differ();
         let (folders, name) = path.split();
         if folders.is_empty() {
-            return Located::at(CWD, &join(self.link_to(path.base).into_bytes(), name));
+            return Ok((Located::at(CWD, &join(self.link_to(path.base).into_bytes(), name))?, None));
         }
         let file = if path.is_absolute() && same_view {
             // A walk that stays on the root's mount cannot meet `/proc` either. This serves `/lib`, a symlink.
@@ -52,7 +80,7 @@ impl Caller<'_> {
             let start = rustix::fs::open(link, HANDLE, Mode::empty())?;
             open(start.as_fd(), &path.bytes, ResolveFlags::NO_SYMLINKS | limit)?
         };
-        Located::at(file.as_fd(), b"")
+        Ok((Located::at(file.as_fd(), b"")?, Some(file)))
     }
 
     /// `None` if it takes a walk to tell.

@@ -108,7 +108,12 @@ fn look(call: &HeldCall) -> Option<Seen> {
     let path = path_of(call).filter(|_| is_marked)?;
     let target = call.resolve(path);
     let reached = target.as_ref().ok().and_then(|target| Stat::at(target.at().0, target.at().1).unwrap());
-    Some(Seen { name: path.name().to_vec(), glance: call.glance(path), target, reached })
+    let last_name = std::cell::RefCell::new(Vec::new());
+    let glance = call.glance(path, |name| {
+        last_name.replace(name.to_vec());
+        true
+    });
+    Some(Seen { name: last_name.into_inner(), glance, target, reached })
 }
 
 fn compare(seen: &Seen, kernel: &str, host_name: impl Fn(PathBuf) -> PathBuf) -> Result<(), TestCaseError> {

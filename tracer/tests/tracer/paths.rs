@@ -125,7 +125,7 @@ fn a_sandbox_has_host_files_under_other_names_and_private_ones() {
 fn a_glance_does_not_vouch_for_a_mounted_files_name() {
     for scene in scenes() {
         scene.write("secret", "");
-        let glance = |call: &HeldCall| names(call, "plain").then(|| call.glance(path_of(call).unwrap()));
+        let glance = |call: &HeldCall| names(call, "plain").then(|| call.glance(path_of(call).unwrap(), |_| true));
         let script =
             "bwrap --ro-bind / / --tmpfs /mnt --bind secret /mnt/plain sh -ec 'cat /mnt/plain; cd /mnt; cat plain'";
         assert!(scene.observe(sh(script), glance).0.ends_with(&[Glance::Unsure; 2]));
@@ -137,7 +137,7 @@ fn a_glance_is_sure_of_ordinary_files() {
     for scene in scenes() {
         scene.write("folder/file", "");
         let Stat { dev, ino, .. } = Stat::of(&scene.path("folder/file")).unwrap().unwrap();
-        let glance = |call: &HeldCall| names(call, "file").then(|| call.glance(path_of(call).unwrap()));
+        let glance = |call: &HeldCall| names(call, "file").then(|| call.glance(path_of(call).unwrap(), |_| true));
         let (seen, _) =
             scene.observe(sh("cat folder/file $HOME/folder/file; cd folder; cat file no/file || true"), glance);
         let named = Glance::Named { dev, ino };
