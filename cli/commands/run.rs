@@ -16,7 +16,7 @@ use tracer::Backend;
 
 use crate::agents::{self, Hooking};
 use crate::say;
-use crate::session::{self, Ending, OnAsk, Plan, control};
+use crate::session::{self, Ending, OnAsk, Plan, Summing, control};
 use crate::settings::{PolicyArgs, Settings};
 
 /// The command succeeded, but `--fail-on` was met.
@@ -122,8 +122,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         log: args.log.clone(),
         live_lines: !args.quiet,
     };
-    let Some(ending) = session::run(plan)? else { return Ok(crate::CANNOT_RUN.into()) };
-    let status = summarize(&args, &store, &id, &ending).unwrap_or_else(|error| {
+    let mut summing = (!args.quiet || !args.fail_on.is_empty()).then(|| Summing::new(store.clone(), id));
+    let Some(ending) = session::run(plan, summing.as_mut())? else { return Ok(crate::CANNOT_RUN.into()) };
+    let status = summarize(&args, summing, &ending).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         if args.fail_on.is_empty() || ending.code() != 0 { ending.code() } else { crate::CANNOT_RUN }
     });
@@ -146,11 +147,9 @@ fn hooking(args: &Args, store: &Store, settings: &Settings) -> Hooking {
 }
 
 /// Prints the summary, and gives the exit status.
-fn summarize(args: &Args, store: &Store, id: &str, ending: &Ending) -> Result<u8> {
-    if args.quiet && args.fail_on.is_empty() {
-        return Ok(ending.code());
-    }
-    let summary = report::summary(&store.run(id)?).context("cannot summarize the run")?;
+fn summarize(args: &Args, summing: Option<Summing>, ending: &Ending) -> Result<u8> {
+    let Some(summing) = summing else { return Ok(ending.code()) };
+    let summary = summing.finish().context("cannot summarize the run")?;
     let text = if args.quiet { String::new() } else { summary.text() };
     if !text.is_empty() {
         let break_before = if ending.mid_line { "\n" } else { "" };

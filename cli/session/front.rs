@@ -1,5 +1,5 @@
 //! The front: the process that the shell started. To the shell it must look like the command itself, so it passes
-//! signals on, stops when the command stops, and ends with its status. It is one thread around one `poll`.
+//! signals on, stops when the command stops, and ends with its status. All of that is one thread around one `poll`.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek, Write};
@@ -16,6 +16,7 @@ use super::link::Link;
 use super::protocol::{Order, Progress, Report, Status};
 use super::sentinel::Sentinel;
 use super::spawn::{Spawned, spawn};
+use super::summing::Summing;
 use super::supervisor::Plan;
 use crate::terminal::{Console, ConsoleEvent, poll_until};
 
@@ -52,7 +53,7 @@ impl Ending {
 }
 
 /// Runs the command under a supervisor. `None` if the supervisor failed, which has been explained by then.
-pub fn run(plan: Plan) -> Result<Option<Ending>> {
+pub fn run(plan: Plan, summing: Option<&mut Summing>) -> Result<Option<Ending>> {
     let (id, live_lines) = (plan.id.clone(), plan.live_lines);
     let Spawned { link, sentinel, console, on_pty, errors, signal_mask } = spawn(plan)?;
     let mut front = Front {
@@ -64,6 +65,7 @@ pub fn run(plan: Plan) -> Result<Option<Ending>> {
         console,
         on_pty,
         started: None,
+        summing,
         lines: live_lines.then(|| Throttle { full_at: Instant::now(), told: false }),
     };
     let finished = front.serve();
@@ -103,7 +105,7 @@ struct Pids {
     command: i32,
 }
 
-struct Front {
+struct Front<'a> {
     link: Link,
     sentinel: Sentinel,
     signals: SignalFd,
@@ -113,11 +115,12 @@ struct Front {
     on_pty: bool,
     errors_on_terminal: bool,
     started: Option<Pids>,
+    summing: Option<&'a mut Summing>,
     interrupted: bool,
     lines: Option<Throttle>,
 }
 
-impl Front {
+impl Front<'_> {
     /// Gives the command's status, and whether it left nothing running. `None` if the supervisor has gone.
     fn serve(&mut self) -> Result<Option<(Status, bool)>> {
         loop {
@@ -176,6 +179,7 @@ impl Front {
             Report::Refusal(line) => self.show_refusal(&line),
             Report::Progress(Progress::Started { supervisor, command }) => {
                 self.started = Some(Pids { supervisor, command });
+                self.summing.iter_mut().for_each(|summing| summing.start());
                 self.console.iter_mut().for_each(Console::resume);
             }
             Report::Progress(Progress::Stopped { signal }) => self.stop_like_command(signal),

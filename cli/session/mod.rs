@@ -20,6 +20,7 @@ mod sentinel;
 mod server;
 mod service;
 mod spawn;
+mod summing;
 mod supervisor;
 
 pub use desk::{Board, Desk, OnAsk};
@@ -27,6 +28,7 @@ pub use front::{Ending, run};
 pub use link::Link;
 pub use protocol::{Order, Report};
 pub use question::{Answer, Choice, Pending, Question};
+pub use summing::Summing;
 pub use supervisor::Plan;
 
 /// Holds the run's id, in the command's environment.

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 
 use jiff::Timestamp;
 use policy::{Op, Verdict};
-use record::{Call, Detail, Entry, Exit, FileId, Mode, Outcome, Run, State, Text};
+use record::{Call, Damage, Detail, Entry, Exit, FileId, Mode, Outcome, Run, State, Text};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -63,14 +63,40 @@ pub struct Replayed {
     pub warnings: Vec<String>,
 }
 
-pub fn replay(run: &Run, mut see: impl FnMut(Event, &Lineage)) -> Result<Replayed> {
-    try_replay(run, |event, lineage| {
+pub fn replay(run: &Run, see: impl FnMut(Event, &Lineage)) -> Result<Replayed> {
+    follow(run, || false, see)
+}
+
+/// At the journal's end, reads on if `more_may_come`, which may wait before it answers.
+pub fn follow(
+    run: &Run,
+    mut more_may_come: impl FnMut() -> bool,
+    mut see: impl FnMut(Event, &Lineage),
+) -> Result<Replayed> {
+    let mut entries = run.entries()?;
+    let growing = std::iter::from_fn(|| {
+        loop {
+            match entries.next() {
+                None if more_may_come() => {}
+                entry => return entry,
+            }
+        }
+    });
+    replay_entries(run, growing, |event, lineage| {
         see(event, lineage);
         Ok(())
     })
 }
 
 pub fn try_replay(run: &Run, see: impl FnMut(Event, &Lineage) -> io::Result<()>) -> Result<Replayed> {
+    replay_entries(run, run.entries()?, see)
+}
+
+fn replay_entries(
+    run: &Run,
+    entries: impl Iterator<Item = std::result::Result<Entry, Damage>>,
+    see: impl FnMut(Event, &Lineage) -> io::Result<()>,
+) -> Result<Replayed> {
     let mut waiting = Waiting {
         see,
         lineage: Lineage::default(),
@@ -80,7 +106,7 @@ pub fn try_replay(run: &Run, see: impl FnMut(Event, &Lineage) -> io::Result<()>)
     };
     let (mut exit, mut has_ended, mut last_time) = (None, false, run.start().time);
     let (mut warnings, mut damaged) = (Vec::new(), 0);
-    for entry in run.entries()? {
+    for entry in entries {
         let entry = match entry {
             Ok(entry) => entry,
             Err(damage) => {

@@ -12,7 +12,7 @@ use crate::churn::Churn;
 use crate::findings::Finder;
 use crate::net::{Net, change_name};
 use crate::refusals::{Refusal, Refusals, started_argv};
-use crate::replay::{Event, Fate, replay};
+use crate::replay::{Event, Fate, follow};
 use crate::tally::Tally;
 use crate::words::{COMMAND_WIDTH, amount, short, some_of};
 
@@ -62,11 +62,12 @@ impl Summary {
     }
 }
 
-pub fn summary(run: &Run) -> Result<Summary> {
+/// Can follow a live run: at the journal's end it reads on if `more_may_come`, which may wait before it answers.
+pub fn summary(run: &Run, more_may_come: impl FnMut() -> bool) -> Result<Summary> {
     let start = run.start();
     let (mut refusals, mut finder, mut net) = (Refusals::new(start), Finder::new(start), Net::new(start));
     let (mut keeping, mut notes) = (Keeping::default(), Vec::new());
-    let read = replay(run, |event, lineage| {
+    let read = follow(run, more_may_come, |event, lineage| {
         refusals.see(event, lineage);
         finder.see(event, lineage);
         net.see(event);
