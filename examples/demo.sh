@@ -18,7 +18,7 @@ show() {
 }
 
 echo "A program deletes two files in process, with no shell to inspect: one outside its project, one inside."
-show "agent-trace -- perl -e 'unlink \"../thesis/chapter-1.md\", \"notes.md\"'"
+show "agent-trace --on-ask deny -- perl -e 'unlink \"../thesis/chapter-1.md\", \"notes.md\"'"
 show "cat ../thesis/chapter-1.md"
 show "agent-trace undo --apply"
 show "cat notes.md"
