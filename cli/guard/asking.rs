@@ -34,7 +34,7 @@ struct Raised {
 
 pub fn job(number: u64, claim: Arc<Claim>, case: &Case<'_>) -> impl FnOnce(&Arc<Guard>) + Send + use<> {
     let raised = Raised {
-        deed: case.intent.deed.clone(),
+        deed: if claim.op == Op::Delete { Deed::Delete } else { case.intent.deed.clone() },
         path: case.intent.spot.path.clone(),
         to: case.intent.to.as_ref().map(|to| to.path.clone()),
         decision: case.ruled.decision.clone(),

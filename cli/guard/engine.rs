@@ -7,13 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use policy::{Kind, Place, Side, Verdict};
+use policy::{Kind, Op, Place, Side, Verdict};
 use record::{Answered, Call, Mode, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracer::{HeldCall, Process, Receipt, Request, Stat};
 
 use super::burst::Burst;
-use super::disk::{Inode, inode};
+use super::disk::{Inode, inode, permissions};
 use super::dry_run::Shadow;
 use super::intent::{self, Deed, Intent, NoIntent};
 use super::judge::{Judge, Ruled};
@@ -21,7 +21,7 @@ use super::keeping::{Keeping, NotKept};
 use super::lines::blank_line;
 use super::outcomes::{Flight, Related};
 use super::questions::{Concern, Questions, Settled};
-use super::recognise::is_git_clean;
+use super::recognise::{is_git_clean, prepares_delete};
 use super::recorder::Recorder;
 use super::steps::{BURST, Steps};
 use super::survey::Counted;
@@ -78,6 +78,18 @@ impl Case<'_> {
         match (&self.intent.to, self.ruled.decision.blocked) {
             (Some(to), Some((_, Side::To))) => &to.path,
             _ => &self.intent.spot.path,
+        }
+    }
+
+    /// What the step is about, to which the call belongs.
+    pub fn step_op(&self) -> Op {
+        match (&self.intent.deed, self.intent.spot.stat) {
+            (&Deed::Chmod { to, acl: false }, Some(stat))
+                if prepares_delete(self.process, permissions(stat.mode), to) =>
+            {
+                Op::Delete
+            }
+            (deed, _) => deed.op(),
         }
     }
 
@@ -205,7 +217,7 @@ impl Engine {
 
     fn concern(&mut self, case: &Case<'_>, counted: Option<&Counted>) -> Result<Option<Concern>, Wait> {
         let (decision, path) = (&case.ruled.decision, &case.intent.spot.path);
-        if case.intent.deed == Deed::Delete && decision.verdict != Verdict::Deny {
+        if case.step_op() == Op::Delete && decision.verdict != Verdict::Deny {
             let hold = self.hold_on(case.call, case.process, path, case.is_git)?;
             if let Some(hold) = hold.filter(|_| !(decision.explicit && decision.verdict == Verdict::Allow)) {
                 return Ok(Some(Concern::Step(hold)));

@@ -97,7 +97,7 @@ impl Claim {
     }
 
     fn covers(&self, case: &Case<'_>, rule: &str) -> bool {
-        match case.intent.deed.op() {
+        match case.step_op() {
             _ if self.rule != rule => false,
             _ if rule == NOT_KEPT => self.is_by(case.process),
             op if op != self.op => false,
@@ -162,7 +162,7 @@ impl Questions {
         let just_asked =
             self.rulings.iter().rev().find(|Ruling { settled: Settled { claim, answer }, last_used, .. }| {
                 matches!(answer.how, Answered::Once | Answered::No)
-                    && (claim.op, &claim.rule) == (case.intent.deed.op(), &decision.rule)
+                    && (claim.op, &claim.rule) == (case.step_op(), &decision.rule)
                     && claim.is_by(case.process)
                     && last_used.elapsed() <= STEP_PAUSE
             })?;
@@ -215,10 +215,10 @@ impl Engine {
                 let root = (scope.root != case.asked_path() && case.intent.deed.changes_disk()).then_some(&*scope.root);
                 self.judge.allow_rule(case.intent, decision, root)
             }
-            Concern::Step(_) => self.rule_lifting(case, &scope),
+            Concern::Step(_) => self.rule_lifting(case, &scope).map(|rule| RuleText { ops: vec![Op::Delete], ..rule }),
             Concern::NotKept(_) => None,
         };
-        let op = case.intent.deed.op();
+        let op = case.step_op();
         let command = match op {
             _ if rule == BURST => None,
             Op::Exec => Some(case.process.id),

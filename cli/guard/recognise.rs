@@ -146,6 +146,11 @@ fn is_deleting_rsync(process: &Process) -> bool {
     program_name(process) == b"rsync" && process.argv.iter().any(|word| word.as_bytes().starts_with(b"--del"))
 }
 
+/// rsync makes a read-only file writable just before it deletes it.
+pub fn prepares_delete(process: &Process, from: u32, to: u32) -> bool {
+    to == from | libc::S_IWUSR && is_deleting_rsync(process)
+}
+
 /// Known in full only for one local source and no filters.
 pub fn rsync_delete(call: &HeldCall, process: &Process, path: &Path) -> Option<Trees> {
     let is_filter = |word: &OsString| {

@@ -75,6 +75,20 @@ fn rsync_is_not_held_for_what_it_spares() {
 }
 
 #[test]
+fn the_modes_that_rsync_changes_in_order_to_delete_are_part_of_the_step() {
+    let fixture = fixture!();
+    fixture.mkdir(fixture.tmp().join("empty"));
+    let before = fixture.snapshot(".");
+    fixture.guarded("rsync -r --delete $TMPDIR/empty/ ./").fails().says("--allow 'delete:~/proj'");
+    fixture.snapshot(".").assert_same(&before);
+
+    let run = start_asking(&fixture, "rsync -r --delete $TMPDIR/empty/ ./");
+    answer(&fixture, &["approve"], &next_question(&fixture));
+    run.wait().ok();
+    assert!(!fixture.exists(".git"));
+}
+
+#[test]
 fn what_is_protected_deep_in_a_tree_holds_all_of_it() {
     for protected in ["git init -q --template= web/z/nested", "echo A=1 > web/z/.env"] {
         let fixture = fixture!();
