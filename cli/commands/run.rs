@@ -122,8 +122,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         log: args.log.clone(),
         live_lines: !args.quiet,
     };
-    let mut summing = (!args.quiet || !args.fail_on.is_empty()).then(|| Summing::new(store.clone(), id));
-    let Some(ending) = session::run(plan, summing.as_mut())? else { return Ok(crate::CANNOT_RUN.into()) };
+    let mut summing = Summing::new(store.clone(), id);
+    let Some(ending) = session::run(plan, &mut summing)? else { return Ok(crate::CANNOT_RUN.into()) };
     let status = summarize(&args, summing, &ending).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         if args.fail_on.is_empty() || ending.code() != 0 { ending.code() } else { crate::CANNOT_RUN }
@@ -147,8 +147,7 @@ fn hooking(args: &Args, store: &Store, settings: &Settings) -> Hooking {
 }
 
 /// Prints the summary, and gives the exit status.
-fn summarize(args: &Args, summing: Option<Summing>, ending: &Ending) -> Result<u8> {
-    let Some(summing) = summing else { return Ok(ending.code()) };
+fn summarize(args: &Args, summing: Summing, ending: &Ending) -> Result<u8> {
     let summary = summing.finish().context("cannot summarize the run")?;
     let text = if args.quiet { String::new() } else { summary.text() };
     if !text.is_empty() {

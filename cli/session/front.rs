@@ -53,7 +53,7 @@ impl Ending {
 }
 
 /// Runs the command under a supervisor. `None` if the supervisor failed, which has been explained by then.
-pub fn run(plan: Plan, summing: Option<&mut Summing>) -> Result<Option<Ending>> {
+pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
     let (id, live_lines) = (plan.id.clone(), plan.live_lines);
     let Spawned { link, sentinel, console, on_pty, errors, signal_mask } = spawn(plan)?;
     let mut front = Front {
@@ -115,7 +115,7 @@ struct Front<'a> {
     on_pty: bool,
     errors_on_terminal: bool,
     started: Option<Pids>,
-    summing: Option<&'a mut Summing>,
+    summing: &'a mut Summing,
     interrupted: bool,
     lines: Option<Throttle>,
 }
@@ -179,7 +179,7 @@ impl Front<'_> {
             Report::Refusal(line) => self.show_refusal(&line),
             Report::Progress(Progress::Started { supervisor, command }) => {
                 self.started = Some(Pids { supervisor, command });
-                self.summing.iter_mut().for_each(|summing| summing.start());
+                self.summing.start();
                 self.console.iter_mut().for_each(Console::resume);
             }
             Report::Progress(Progress::Stopped { signal }) => self.stop_like_command(signal),

@@ -18,6 +18,7 @@ use crate::findings::{Finder, Finding, Findings};
 use crate::net::{Net, Row, change_name};
 use crate::refusals::{Refusal, Refusals};
 use crate::replay::replay;
+use crate::rewrites::Rewrites;
 use crate::words::{ancestors, short};
 
 #[derive(Default)]
@@ -136,7 +137,7 @@ impl<'a> Changes<'a> {
             secrets.see(event);
         })?;
         let rows = Rows {
-            all: net.rows(),
+            all: net.rows(Rewrites::of(run)),
             lists_churn: options.all,
             scope: options.expect.or_else(|| only_patterns(start)),
             differ: options.diff.then(|| Differ::new(run, secrets)),

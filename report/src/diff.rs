@@ -169,13 +169,13 @@ fn read_small(file: File) -> Result<Vec<u8>, String> {
 }
 
 /// Opens a regular file, neither following a symlink nor waiting on a pipe that has taken its place.
-fn open_plain(path: &Text) -> Option<File> {
+pub fn open_plain(path: &Text) -> Option<File> {
     path.as_path().symlink_metadata().ok().filter(|found| found.is_file())?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     rustix::fs::open(path.as_path(), flags, rustix::fs::Mode::empty()).ok().map(File::from)
 }
 
-fn is_still(file: &File, state: &State) -> bool {
+pub fn is_still(file: &File, state: &State) -> bool {
     file.metadata().is_ok_and(|found| is_unchanged(&found, state))
 }
 

@@ -1,4 +1,4 @@
-//! What a run did, told from its journal. Each report streams the journal and changes nothing.
+//! What a run did, told from its journal. Each report streams the journal.
 #![forbid(unsafe_code)]
 
 mod blame;
@@ -12,6 +12,7 @@ mod lineage;
 mod net;
 mod refusals;
 mod replay;
+mod rewrites;
 mod summary;
 mod tally;
 mod timeline;

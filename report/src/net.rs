@@ -10,6 +10,7 @@ use serde::{Serialize, Serializer};
 
 use crate::churn::Churn;
 use crate::replay::{Event, Fate, writes_content};
+use crate::rewrites::Rewrites;
 
 #[derive(Serialize)]
 pub struct Row {
@@ -130,11 +131,11 @@ impl Net {
     }
 
     /// In the order of the paths.
-    pub fn rows(self) -> Box<dyn Iterator<Item = Row>> {
+    pub fn rows(self, mut rewrites: Rewrites) -> Box<dyn Iterator<Item = Row>> {
         match self {
-            Self::Real { history, hideaways } => Box::new(history.finish().map(Row::from).map(move |row| {
+            Self::Real { history, hideaways } => Box::new(history.finish().map(Row::from).filter_map(move |row| {
                 let is_hidden_work = row.change == ChangeKind::Renamed && hideaways.contains(&row.path);
-                Row { churn: row.churn.filter(|_| !is_hidden_work), ..row }
+                rewrites.sift(Row { churn: row.churn.filter(|_| !is_hidden_work), ..row })
             })),
             Self::Pretended(paths) => Box::new(paths.into_iter().map(|(path, pretence)| {
                 let Pretence { change, from, kind, place, churn, seq, before } = pretence;

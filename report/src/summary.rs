@@ -10,9 +10,10 @@ use record::{Call, Entry, Exit, Mode, Run, Start, Unkept};
 use crate::Result;
 use crate::churn::Churn;
 use crate::findings::Finder;
-use crate::net::{Net, change_name};
+use crate::net::{Net, Row, change_name};
 use crate::refusals::{Refusal, Refusals, started_argv};
 use crate::replay::{Event, Fate, follow};
+use crate::rewrites::Rewrites;
 use crate::tally::Tally;
 use crate::words::{COMMAND_WIDTH, amount, short, some_of};
 
@@ -91,7 +92,7 @@ pub fn summary(run: &Run, more_may_come: impl FnMut() -> bool) -> Result<Summary
     };
 
     say_refusals(&mut summary, &refusals.groups, start, &id);
-    let has_changes = say_changes(&mut summary, net, start);
+    let has_changes = say_changes(&mut summary, net.rows(Rewrites::of(run).taking_notes()), start);
     let found = findings.lines().into_iter().map(|(_, line)| line).collect();
     summary.say_some("finding", found, SHOWN, &format!("changes {id}"));
     keeping.say_beyond_undo(&mut summary);
@@ -125,14 +126,14 @@ fn say_refusals(summary: &mut Summary, groups: &[Refusal], start: &Start, id: &s
 }
 
 /// Returns whether undo has anything to take back.
-fn say_changes(summary: &mut Summary, net: Net, start: &Start) -> bool {
+fn say_changes(summary: &mut Summary, rows: impl Iterator<Item = Row>, start: &Start) -> bool {
     use ChangeKind::*;
     let is_dry_run = start.mode == record::Mode::DryRun;
     let named = if is_dry_run { SHOWN_IN_DRY_RUN } else { SHOWN };
     let mut tallies = [Deleted, Emptied, Modified, Renamed, Mode, Created].map(|change| (change, Tally::new(named)));
     let scope = crate::changes::only_patterns(start);
     let (mut outside, mut by_git, mut has_changes) = (Tally::new(SHOWN), 0, false);
-    for row in net.rows() {
+    for row in rows {
         // What was in temp before the run may be somebody's work, and a dry run is asked what it would cost.
         let is_told = row.before.is_some() && (row.place == Place::Temp || is_dry_run && row.change == Deleted);
         if row.churn.is_some() && !is_told {

@@ -145,3 +145,19 @@ fn new_content_is_withheld_once_a_secret_that_was_read_is_gone() {
         fixture.agent_trace(&["changes", "--diff"]).ok().prints("no diff: it could hold what was read from .env");
     }
 }
+
+#[test]
+fn a_file_written_again_as_it_was_is_no_change_whatever_happens_later() {
+    let fixture = fixture!();
+    let names = ["touched", "retimed", "edited", "rewritten", "remade", "reordered", "widened"];
+    names.iter().for_each(|name| drop(fixture.write(name, "ab\n".repeat(10_000))));
+    fixture.sh("ln -s notes.md link; echo more >> src/a.c").ok();
+    let script = "touch touched; touch -c -d 2001-01-01 retimed; sed -i s/absent/x/ edited; cat touched > rewritten
+        rm remade; cp touched remade; ln -sf notes.md link; git stash -q; git stash pop -q
+        sed -i '$s/ab/ba/' reordered; cp touched widened; chmod +x widened";
+    fixture.guarded_with(&["--quiet"], script).ok();
+    let expected = json!([["./reordered", "modified"], ["./widened", "mode"]]);
+    assert_eq!(changes(&fixture), expected);
+    names.iter().for_each(|name| drop(fixture.write(name, "later")));
+    assert_eq!(changes(&fixture), expected);
+}

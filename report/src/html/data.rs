@@ -11,9 +11,10 @@ use crate::Result;
 use crate::changes::remarks;
 use crate::churn::{Churn, Folded};
 use crate::diff::{Diff, Differ, Secrets};
-use crate::net::{Net, change_name};
+use crate::net::{Net, Row, change_name};
 use crate::refusals::started_argv;
 use crate::replay::{Event, Fate};
+use crate::rewrites::Rewrites;
 use crate::timeline::{Beat, Timeline, setting};
 use crate::words::{seconds_between, short};
 
@@ -88,7 +89,7 @@ impl Page {
             }
         })?;
         calls.sort_unstable_by_key(|call| call.0);
-        let (files, unlisted_files) = file_rows(net, &Differ::new(run, secrets), start);
+        let (files, unlisted_files) = file_rows(net.rows(Rewrites::of(run)), &Differ::new(run, secrets), start);
 
         let lineage = &timeline.read.lineage;
         let program = |program: &crate::lineage::Program| {
@@ -134,11 +135,11 @@ fn story_item(beat: Beat, timeline: &Timeline) -> StoryItem {
 }
 
 /// Also returns how many files there was no room for.
-fn file_rows(net: Net, differ: &Differ, start: &Start) -> (Vec<FileRow>, u64) {
+fn file_rows(rows: impl Iterator<Item = Row>, differ: &Differ, start: &Start) -> (Vec<FileRow>, u64) {
     let (mut files, mut unlisted, mut diff_bytes) = (Vec::new(), 0, 0);
     // Each kind of change has its own allowance, so that a large delete leaves room for the edits.
     let mut diffs: FxHashMap<&str, usize> = FxHashMap::default();
-    for row in net.rows().filter(|row| row.churn.is_none()) {
+    for row in rows.filter(|row| row.churn.is_none()) {
         if files.len() == MOST_ROWS {
             unlisted += 1;
             continue;
