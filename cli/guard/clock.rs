@@ -81,14 +81,14 @@ impl Guard {
         for probes in round.probes.chunks(32) {
             let mut engine = self.engine();
             for probe in probes {
-                let stat = match probe.found {
-                    Found::Open(stat) if ending != Ending::No => Some(stat),
-                    Found::Closed(stat) => Some(stat),
+                let seen = match probe.found {
+                    Found::Open(stat) if ending != Ending::No => Some((stat, None)),
+                    Found::Closed(stat, crc32) => Some((stat, crc32)),
                     _ => None,
                 };
-                if let (true, Some(stat)) = (engine.writers.accept(probe), stat) {
+                if let (true, Some((stat, crc32))) = (engine.writers.accept(probe), seen) {
                     let after = disk::with_at(&probe.path, |at| engine.state_of(&stat, at));
-                    engine.recorder.push(&Entry::Closed(Closed { path: probe.path.as_path().into(), after }));
+                    engine.recorder.push(&Entry::Closed(Closed { path: probe.path.as_path().into(), after, crc32 }));
                 }
             }
         }

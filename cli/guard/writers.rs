@@ -52,7 +52,8 @@ pub struct Probe {
 }
 
 pub enum Found {
-    Closed(Stat),
+    /// With the checksum of a small file.
+    Closed(Stat, Option<u32>),
     /// Still open, or on a file system that will not say.
     Open(Stat),
     /// Someone else has moved or replaced it.
@@ -79,10 +80,13 @@ impl Round {
 
 fn look(at: disk::At<'_>, file: Inode) -> Found {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let opened = rustix::fs::openat(at.0, at.1, flags, Mode::empty());
-    let closed = opened.is_ok_and(|file| matches!(tracer::has_writers(file.as_fd()), Ok(false)));
+    // Only those who may take a lease may ask for `NOATIME`.
+    let opened = rustix::fs::openat(at.0, at.1, flags | OFlags::NOATIME, Mode::empty()).ok();
+    let closed = opened.filter(|file| matches!(tracer::has_writers(file.as_fd()), Ok(false)));
     match Stat::at(at.0, at.1) {
-        Ok(Some(stat)) if inode(&stat) == file && closed => Found::Closed(stat),
+        Ok(Some(stat)) if inode(&stat) == file && closed.is_some() => {
+            Found::Closed(stat, closed.and_then(|file| record::small_checksum(&file.into())))
+        }
         Ok(Some(stat)) if inode(&stat) == file => Found::Open(stat),
         _ => Found::Lost,
     }
@@ -184,7 +188,7 @@ impl Writers {
     pub fn accept(&mut self, probe: &Probe) -> bool {
         let unmoved = self.open.get(&probe.file).is_some_and(|file| file.paths.contains(&probe.path));
         let holds = unmoved && !self.gate.touched().contains(&probe.file);
-        if holds && matches!(probe.found, Found::Closed(_) | Found::Lost) {
+        if holds && matches!(probe.found, Found::Closed(..) | Found::Lost) {
             self.open.remove(&probe.file);
         }
         holds

@@ -195,6 +195,9 @@ pub struct Closed {
     pub path: Text,
     /// With `open` set, the run was ending and there was no telling who else had written to it.
     pub after: State,
+    /// CRC-32 of a small file's content, which shows a later edit that keeps its size and time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc32: Option<u32>,
 }
 
 /// An agent's hook reported the start or the end of one of its tool calls.

@@ -20,7 +20,7 @@ pub use entry::*;
 pub use error::{Error, Result};
 pub use id::new_run_id;
 pub use journal::Journal;
-pub use keeper::content::copy_content;
+pub use keeper::content::{copy_content, small_checksum};
 pub use keeper::{KeepError, Keeper};
 pub use log_line::{LogLine, Processes};
 pub use reader::{Damage, Entries};

@@ -102,6 +102,7 @@ impl Replay {
         if let Some(node) = by_path.filter(is_it).or_else(|| self.by_inode.get(&closed.after.id).copied()) {
             self.follow_writer(node, &closed.after);
             self.set_last(node, &closed.after);
+            self.tree.node_mut(node).checksum = closed.crc32;
         }
     }
 
@@ -158,7 +159,8 @@ impl Replay {
             (Op::Chmod | Op::Chown, _) => self.tree.node_mut(id).attributed = true,
             _ => {
                 self.note_kept(id, call.before.as_ref(), released.journal);
-                self.tree.node_mut(id).written = true;
+                let node = self.tree.node_mut(id);
+                (node.written, node.checksum) = (true, None);
             }
         }
         if let Some(after) = after.or_else(|| Some(State { open: true, ..call.before.clone()? })) {

@@ -57,6 +57,7 @@ pub struct Node {
     pub tagged: bool,
     pub(super) first: Option<Packed>,
     pub(super) last: Option<Packed>,
+    pub(super) checksum: Option<u32>,
 }
 
 impl Node {
@@ -183,6 +184,11 @@ impl Tree {
         Some(self.pack.get(self.node(id).last?)?.state)
     }
 
+    /// The CRC-32 of the content that the last write left, if the file is small and was seen closed.
+    pub fn last_checksum(&self, id: NodeId) -> Option<u32> {
+        self.node(id).checksum
+    }
+
     /// An old file's first content, as the call that destroyed it found and kept it.
     pub fn first_content(&self, id: NodeId) -> Option<Version> {
         self.pack.get(self.contents.get(&id).copied().or(self.node(id).first)?)
@@ -215,8 +221,8 @@ impl Tree {
     }
 
     pub(super) fn add_node(&mut self, kind: Kind, old: bool) -> NodeId {
-        let (foreign, written, timed, attributed, tagged) = Default::default();
-        self.nodes.push(Node { kind, old, foreign, written, timed, attributed, tagged, first: None, last: None });
+        let (foreign, written, timed, attributed, tagged, first, last, checksum) = Default::default();
+        self.nodes.push(Node { kind, old, foreign, written, timed, attributed, tagged, first, last, checksum });
         NodeId(number(self.nodes.len() - 1))
     }
 

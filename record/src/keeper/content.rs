@@ -46,6 +46,15 @@ fn open_unreadable(dir: BorrowedFd, name: &Path) -> Result<OwnedFd, Errno> {
     opened
 }
 
+/// The CRC-32 of a file that is small enough to read in passing.
+pub fn small_checksum(file: &File) -> Option<u32> {
+    const MOST: u64 = 64 << 10;
+    let found = file.metadata().ok().filter(|found| found.is_file() && found.len() <= MOST)?;
+    let mut content = vec![0; found.len() as usize];
+    file.read_exact_at(&mut content, 0).ok()?;
+    Some(crc32fast::hash(&content))
+}
+
 /// The CRC-32 of the content, with holes as zeros. Leaves the file's position at its start.
 pub(crate) fn checksum(file: &File, found: &Metadata) -> io::Result<u32> {
     Ok(scan(file, found, |_, _| Ok(()))?.0)
