@@ -118,6 +118,7 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
     if !options.apply {
         let outcome = with_progress(|progress| undo::preview(store, run, &scope, progress))?;
         show(&outcome, options)?;
+        explain_empty_match(&outcome, run, options);
         if let Some(obstacle) = &obstacle {
             say(obstacle);
         }
@@ -130,11 +131,20 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
     let outcome = apply(store, run, &founder, &scope)?;
     // A reader that has left must not hide a conflict from the exit status.
     show(&outcome, options).or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
+    explain_empty_match(&outcome, run, options);
     if let Some(id) = outcome.recorded_as.as_ref().filter(|_| !outcome.changes_nothing()) {
         let reverse = if run.start().undoes.is_some() { format!("undo {id}") } else { "redo".into() };
         say(format_args!("recorded as run {id}; `agent-trace {reverse}` takes it back"));
     }
     Ok(ExitCode::from(u8::from(!outcome.problems.is_empty())))
+}
+
+/// "Nothing to take back" must not pass for "it was never kept".
+fn explain_empty_match(outcome: &Outcome, run: &Run, options: &Options) {
+    if !options.path.is_empty() && outcome.changes_nothing() && outcome.problems.is_empty() {
+        let base = run.start().project.as_ref().unwrap_or(&run.start().cwd);
+        say(format_args!("--path starts from {base}; `agent-trace blame PATH` finds the run that touched a path"));
+    }
 }
 
 fn stays_live(run: &Run) -> bool {

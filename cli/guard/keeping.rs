@@ -117,6 +117,9 @@ impl Keeping {
         let anchored = harm == Harm::Unlinks && state.links > 1 && !ruled.destroys_own;
         let has_content = state.kind == Kind::File && (state.size > 0 || anchored);
         match (keep, harm) {
+            (Keep::Always, _) if anchored && !matches!(state.kind, Kind::File | Kind::Folder) => {
+                self.anchor_special_file(spot, stat, state);
+            }
             _ if !has_content => {}
             (Keep::Always, Harm::Unlinks) => self.keep_name(spot, stat, state, anchored)?,
             (Keep::Always, _) => self.keep_content(spot, stat, state, harm)?,
@@ -212,6 +215,14 @@ impl Keeping {
         kept.anchor = (state.links > 1).then(|| kept.file.clone());
         state.kept = Some(kept);
         Ok(())
+    }
+
+    /// The record alone brings a symlink or a FIFO back, so a failure costs only the tie to its other names.
+    fn anchor_special_file(&mut self, spot: &Spot, stat: &Stat, state: &mut State) {
+        if let Ok(link) = self.keeper.link(spot.at().0, spot.at().1, state, Worth::Precious) {
+            self.links.entry(inode(stat)).or_default().count += 1;
+            state.kept = Some(Kept { anchor: Some(link.file.clone()), ..link });
+        }
     }
 
     /// False when no copy can be made, and a link has to do.

@@ -113,3 +113,61 @@ fn a_bare_repository_that_was_pushed_to_keeps_its_objects() {
     let check = format!("cd ~/remote; git fsck --no-dangling; git log --format=%s main; git cat-file -t {commit}");
     assert_eq!(fixture.sh(&check).ok().stdout, "one\ncommit\n");
 }
+
+#[test]
+fn refs_stay_when_someone_has_deleted_what_they_would_point_to() {
+    let side = "git checkout -qb side; git commit -q --allow-empty -m side; git checkout -q main";
+    for (script, since, gone) in [
+        ("git branch -qD side", "git prune", "refs/heads/side would point to"),
+        ("git checkout -q side", "rm .git/refs/heads/main", "HEAD would point to refs/heads/main"),
+    ] {
+        let fixture = fixture!();
+        fixture.sh(&format!("{side}; git reflog expire --expire=now --all")).ok();
+        run(&fixture, script);
+        fixture.sh(since).ok();
+        undo(&fixture, &[]).exits(1).prints(gone);
+        assert!(subjects(&fixture, "HEAD").ends_with("one"));
+    }
+}
+
+#[test]
+fn a_first_commit_goes_back_to_a_branch_that_was_never_born() {
+    let fixture = fixture!(no_git);
+    fixture.sh("git init -qb main").ok();
+    run(&fixture, "git checkout -qb other; git add .; git commit -qm first");
+    undo(&fixture, &[]).ok();
+    assert_eq!(fixture.sh("git branch; git symbolic-ref HEAD").stdout, "refs/heads/main\n");
+}
+
+#[test]
+fn a_refreshed_index_goes_back_if_all_in_it_was_staged_before_the_run_or_by_it() {
+    for (since, status) in [("true", 0), ("git rm -q --cached .gitignore", 1), ("git add made", 1)] {
+        let fixture = fixture!();
+        let before = fixture.sh("echo mine > mine; git add mine; git status --short").ok().stdout;
+        run(&fixture, "echo x > notes.md; git add notes.md; git mv src/a.c a.c; git rm -q src/b.c; echo y > made");
+        let staged =
+            fixture.sh(&format!("{since}; touch -d @1 .gitignore; git status -suno; git ls-files -s >&2")).stderr;
+        undo(&fixture, &[]).exits(status);
+        match status {
+            0 => assert_eq!(fixture.sh("git status --short").stdout, before),
+            _ => assert_eq!(fixture.sh("git ls-files -s").stdout, staged),
+        }
+    }
+}
+
+#[test]
+fn a_checkout_that_the_run_made_stays_whole_once_someone_has_worked_in_it() {
+    for script in ["git worktree add -q made", "git clone -q . made"] {
+        for work in ["echo mine >> notes.md", "echo mine > new", "git commit -q --allow-empty -m mine"] {
+            let fixture = fixture!();
+            run(&fixture, &format!("{script}; rm src/a.c"));
+            let status =
+                || fixture.sh("cd made; git status --short --branch; git rev-parse HEAD --git-dir").ok().stdout;
+            fixture.sh(&format!("cd made; {work}")).ok();
+            let before = status();
+            undo(&fixture, &[]).exits(1);
+            assert_eq!(status(), before);
+            assert!(fixture.exists("src/a.c"));
+        }
+    }
+}

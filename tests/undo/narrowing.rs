@@ -33,6 +33,13 @@ fn a_file_in_a_renamed_folder_comes_back_under_the_path_that_is_named() {
 }
 
 #[test]
+fn a_pattern_that_finds_nothing_is_told_where_it_starts() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "rm src/a.c");
+    fixture.sh("cd src; agent-trace undo --path ./a.c --apply").ok().says("--path starts from");
+}
+
+#[test]
 fn caches_and_agent_state_go_back_only_when_named() {
     let fixture = fixture!(no_git);
     fixture.write("~/.cache/tool/entry", "cached");

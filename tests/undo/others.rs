@@ -112,3 +112,26 @@ fn a_database_and_its_log_go_back_together_or_not_at_all() {
     assert!(!fixture.exists("a.db-wal"));
     assert_eq!(fixture.sh("cat b.db c.db c.db-wal").ok().stdout, "checkpointed\nold\nold\n");
 }
+
+#[test]
+fn an_edit_that_keeps_size_and_time_stays() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "echo agent > notes.md; echo agent > made");
+    fixture.sh("for name in notes.md made; do cp -p $name ~/was; echo mine. > $name; touch -r ~/was $name; done").ok();
+    undo(&fixture, &[]).exits(1).prints("notes.md: someone else").prints("made: someone else");
+    assert_eq!(fixture.sh("cat notes.md made").stdout, "mine.\nmine.\n");
+}
+
+#[test]
+fn a_path_that_was_left_comes_back_by_name_once_the_later_version_is_moved_aside() {
+    for script in ["echo agent > notes.md", "sed -i d notes.md", "rm notes.md"] {
+        let fixture = fixture!(no_git);
+        run(&fixture, script);
+        fixture.write("notes.md", "mine");
+        undo(&fixture, &["--path", "notes.md"]).exits(1);
+        fixture.sh("mv notes.md aside").ok();
+        undo(&fixture, &["--path", "notes.md"]).ok();
+        undo(&fixture, &[]).ok();
+        assert_eq!(fixture.sh("cat notes.md aside").stdout, "proj/notes.md\nmine");
+    }
+}

@@ -57,6 +57,11 @@ fn hard_link_groups_with_names_that_the_run_never_touched() {
 }
 
 #[test]
+fn hard_links_to_symlinks_and_pipes() {
+    round_trip(&fixture!(no_git), "ln -s x link; ln -P link link2; mkfifo pipe; ln pipe pipe2", "rm link pipe");
+}
+
+#[test]
 fn read_only_and_closed_folders_and_files() {
     round_trip(
         &fixture!(no_git),

@@ -1,6 +1,8 @@
 //! What undo knows about git: where a repository is, what in it belongs together, and who has worked in it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -81,14 +83,88 @@ fn is_ref_file(folder: &Path, name: &OsStr) -> bool {
     matches!(name.as_bytes(), b"HEAD" | b"packed-refs" | b"index.lock") || folder.ends_with("reftable")
 }
 
-/// Whether nothing is staged. Such an index holds nobody's work, though `git status` rewrites it all the time.
-pub(crate) fn is_index_clean(repository: &Path) -> bool {
+/// Where the `.git` file of a worktree or a submodule leads.
+pub(crate) fn linked_repository(file: &Path) -> Option<PathBuf> {
+    let text = std::fs::read(Some(file).filter(|file| file.is_file())?).ok()?;
+    file.parent()?.join(OsStr::from_bytes(text.strip_prefix(b"gitdir: ")?.trim_ascii_end())).canonicalize().ok()
+}
+
+/// Whether the file of this name in a repository is a ref, or a log of one, in text.
+pub(crate) fn holds_pointers(name: &Path) -> bool {
+    name.starts_with("refs") || name.starts_with("logs") || name.ends_with("HEAD") || name.ends_with("packed-refs")
+}
+
+fn is_object_name(word: &str) -> bool {
+    matches!(word.len(), 40 | 64) && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The objects that a ref or a log names. Zeros stand for none.
+pub(crate) fn objects_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.lines().flat_map(|line| line.split(' ').take(2));
+    words.filter(|word| is_object_name(word) && word.bytes().any(|byte| byte != b'0'))
+}
+
+/// The name of the object at `path`, if that is a loose one.
+pub(crate) fn loose_object(path: &Path) -> Option<String> {
+    Some([path.parent()?.file_name()?.to_str()?, path.file_name()?.to_str()?].concat())
+        .filter(|name| is_object_name(name))
+}
+
+/// The first of these objects or refs that git says is missing. A repository that it cannot open is past breaking.
+pub(crate) fn first_missing<'a>(repository: &Path, names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let questions = Some(names.flat_map(|name| [name, "\n"]).collect::<String>()).filter(|all| !all.is_empty())?;
+    let mut child = git(repository).args(["cat-file", "--batch-check"]).stdin(Stdio::piped()).spawn().ok()?;
+    let mut input = child.stdin.take()?;
+    let answers = std::thread::scope(|scope| {
+        // If no thread starts, the pipe closes, and git ends.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || input.write_all(questions.as_bytes()));
+        child.wait_with_output()
+    });
+    String::from_utf8_lossy(&answers.ok()?.stdout).lines().find_map(|line| Some(line.strip_suffix(" missing")?.into()))
+}
+
+/// An entry in which an index differs from `HEAD`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Staged {
+    pub path: PathBuf,
+    pub object: String,
+    mode: String,
+}
+
+impl Staged {
+    pub fn is_deletion(&self) -> bool {
+        self.mode == "000000"
+    }
+}
+
+/// What is staged in the repository's own index, or in another. `None` if git will not say.
+pub(crate) fn staged(repository: &Path, index: Option<&Path>) -> Option<BTreeSet<Staged>> {
+    let mut git = git(repository);
+    git.envs(index.map(|index| ("GIT_INDEX_FILE", index))).args([
+        "diff-index",
+        "--cached",
+        "--raw",
+        "-z",
+        "--no-renames",
+    ]);
+    git.args(["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "HEAD", "--"]);
+    let output = git.output().ok().filter(|output| output.status.success())?;
+    let fields: Vec<_> = output.stdout.split(|&byte| byte == 0).collect();
+    let entry = |pair: &[&[u8]]| {
+        let [_, mode, _, object, _] = str::from_utf8(pair[0]).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Staged { path: OsStr::from_bytes(pair[1]).into(), object: object.into(), mode: mode.into() })
+    };
+    fields.chunks_exact(2).map(entry).collect()
+}
+
+/// The run may have configured commands, and none of them is to be started here.
+fn git(repository: &Path) -> Command {
     let mut git = Command::new("git");
     git.env_clear().envs(std::env::vars_os().filter(|(name, _)| !name.as_bytes().starts_with(b"GIT_")));
-    // The run may have configured commands, and none of them is to be started here.
     git.env("GIT_DIR", repository).env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");
-    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "diff-index"]);
-    git.args(["--cached", "--quiet", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "HEAD", "--"]);
-    git.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    git.status().is_ok_and(|status| status.success())
+    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
+    git.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    git
 }

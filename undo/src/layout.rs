@@ -84,6 +84,10 @@ impl<'a> Layout<'a> {
         self.chosen[slot.index()]
     }
 
+    pub fn is_by_path(&self) -> bool {
+        self.scope.paths.is_some()
+    }
+
     pub fn is_needed(&self, folder: NodeId) -> bool {
         self.needed.contains(&folder)
     }

@@ -42,7 +42,11 @@ impl Planner<'_, '_> {
         let (mut kept, mut spare) = (Vec::new(), Vec::new());
         for &slot in &names.now {
             let at = Spot::of(layout, slot);
-            let home = case.missing.iter().position(|(_, home)| *home == at).map(|home| case.missing.swap_remove(home));
+            let home = case.missing.iter().position(|(_, home)| *home == at);
+            if home.is_some() && self.tree.node(node).written && self.is_asked_back(slot, &at) {
+                continue;
+            }
+            let home = home.map(|home| case.missing.swap_remove(home));
             let is_spare = home.is_none() && layout.is_chosen(slot) && !layout.is_object(slot);
             if is_spare { &mut spare } else { &mut kept }.push(slot);
         }
@@ -151,8 +155,10 @@ impl Planner<'_, '_> {
                 self.staying.extend(self.occupant(&at));
                 continue;
             }
+            let intrusion =
+                self.intrusion(slot, case.node).filter(|_| !self.is_index(slot) && !self.is_asked_back(slot, &at));
             let step = self.add(slot, case.node, Task::Put { at, source: Source::LinkOrCopy, occupant: None });
-            if let Some(reason) = self.intrusion(slot, case.node).filter(|_| !self.is_index(slot)) {
+            if let Some(reason) = intrusion {
                 self.hold(step, Some(reason));
             }
             if body.is_none() {

@@ -1,16 +1,13 @@
 //! Ties the steps to each other, and holds back all that depends on one that is held.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use policy::Place;
-use record::text::printable;
 use rustc_hash::FxHashSet;
 
 use super::sight::{changed, unreadable};
 use super::{Planner, Source, Status, Step, StepId, Task};
 use crate::disk::{Folder, Spot};
-use crate::git::{self, Part};
 use crate::layout::GroupId;
 use crate::outcome::{Cause, Remark};
 
@@ -31,10 +28,13 @@ impl Planner<'_, '_> {
                 groups.entry(group).or_default().push(id);
             }
         }
+        let work_trees = self.new_work_trees(groups.keys().copied());
         loop {
             self.spread(&dependents);
             let unheld = groups.len();
-            groups.retain(|&group, steps| !self.hold_group(group, steps));
+            groups.retain(|&group, steps| {
+                !self.hold_group(group, steps, work_trees.get(&group).map_or(&[], Vec::as_slice))
+            });
             if groups.len() == unheld {
                 break;
             }
@@ -61,7 +61,7 @@ impl Planner<'_, '_> {
         let is_new_folder = matches!(self.plan.steps[step].task, Task::Put { source: Source::NewFolder(_), .. });
         match (is_taken, occupant.map(|slot| self.vacating.get(&slot).copied())) {
             (false, None) => {}
-            (false, Some(_)) if is_new_folder => {}
+            (false, Some(_)) if is_new_folder || self.is_asked_back(self.plan.steps[step].slot, at) => {}
             (false, Some(_)) => self.hold(step, Some(changed("someone else has moved or deleted it since"))),
             (true, None) => self.hold(step, Some(changed("someone else has put something there since"))),
             (true, Some(None)) => self.hold(step, Some(changed("its name is taken by something that stays"))),
@@ -96,11 +96,11 @@ impl Planner<'_, '_> {
     }
 
     /// Holds a whole repository or regenerable folder, if it has to be. One remark then stands for all its steps.
-    fn hold_group(&mut self, id: GroupId, steps: &[StepId]) -> bool {
+    fn hold_group(&mut self, id: GroupId, steps: &[StepId], work_trees: &[StepId]) -> bool {
         let group = self.layout.group(id);
         let lacks_copy = |&step: &StepId| matches!(self.plan.steps[step].reason(), Some((Cause::Disposable, _)));
         let held = if group.is_repository {
-            self.repository_to_hold(id, steps)
+            self.repository_to_hold(id, steps, work_trees)
         } else {
             let why = "left as it is, since not all of it was kept; build or install it again";
             steps
@@ -131,53 +131,6 @@ impl Planner<'_, '_> {
             }
         }
         steps.iter().copied().filter(|step| !spared.contains(step)).collect()
-    }
-
-    /// The steps on a repository's state, if someone has worked in it or one of them cannot be taken.
-    fn repository_to_hold(&mut self, id: GroupId, steps: &[StepId]) -> Option<(Vec<StepId>, Remark)> {
-        let (layout, group) = (self.layout, self.layout.group(id));
-        let part = |step: &Step| layout.membership(step.slot).map(|(_, part)| part);
-        let is_state = |step: &Step| matches!(part(step), Some(Part::State | Part::Top));
-        let mut bound: Vec<_> = steps.iter().copied().filter(|&step| is_state(&self.plan.steps[step])).collect();
-        let (folder, path) = self.standing_repository(id).filter(|_| !bound.is_empty())?;
-        let inside = |path: &Path, top: &Path| printable(path.strip_prefix(top).unwrap_or(path));
-        let obstacle = |&step: &StepId| {
-            let step = &self.plan.steps[step];
-            let (cause, why) = step.reason()?;
-            let lacks_object = part(step) == Some(Part::Objects) && *cause != Cause::Conflict;
-            let name = inside(&layout.first_path(step.slot), &group.path);
-            (is_state(step) || lacks_object).then(|| (*cause, format!("{name}: {why}")))
-        };
-        let (cause, why) = git::foreign_ref(self.tree, &path, folder.node(), layout.replayed.since)
-            .map(|found| changed(&format!("someone else has changed {}", inside(&found, &path))))
-            .or_else(|| steps.iter().find_map(obstacle))?;
-        if !group.existed {
-            bound.extend(self.steps_in_new_work_tree(folder));
-        }
-        let effect = if group.existed { "its refs, logs and index stay as they are" } else { "it stays whole" };
-        Some((bound, Remark::new(&group.path, cause, format!("{effect}; {why}"))))
-    }
-
-    /// The repository as it is on the disk. One that is gone has nothing left to break.
-    fn standing_repository(&mut self, id: GroupId) -> Option<(Folder, PathBuf)> {
-        self.layout.group(id).roots.iter().find_map(|&root| {
-            let folder = self.stand_ins.get(&root).copied().unwrap_or(Folder::Known(root));
-            let has_head = matches!(self.look(&Spot { folder, name: "HEAD".into() }), Ok(Some(_)));
-            has_head.then(|| (folder, self.hands.folders.folder_path(folder)))
-        })
-    }
-
-    /// Of a clone that the run made, the checked-out files stay with the repository.
-    fn steps_in_new_work_tree(&self, repository: Folder) -> Vec<StepId> {
-        let folders = &self.hands.folders;
-        let is_new = |folder: &Folder| folder.node().is_some_and(|node| !self.tree.node(node).old);
-        let Some(top) = folders.spot(repository).filter(|at| at.name == ".git").map(|at| at.folder).filter(is_new)
-        else {
-            return Vec::new();
-        };
-        let is_inside =
-            |step: &Step| step.vacated().is_some_and(|name| folders.upward(&name.at).any(|at| at.folder == top));
-        (0..self.plan.steps.len()).filter(|&step| is_inside(&self.plan.steps[step])).collect()
     }
 
     /// What the run made in a temp folder.

@@ -11,7 +11,10 @@ mod databases;
 mod files;
 mod folders;
 mod holds;
+mod pointers;
+mod repositories;
 mod sight;
+mod staging;
 mod times;
 
 use record::State;

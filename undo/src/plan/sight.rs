@@ -8,7 +8,7 @@ use record::history::{NodeId, SlotId};
 
 use super::{Name, Planner, StepId};
 use crate::disk::Spot;
-use crate::git::{self, Part};
+use crate::git::Part;
 use crate::hands::TEMPORARY_PREFIX;
 use crate::outcome::{Cause, Remark};
 
@@ -84,13 +84,24 @@ impl Planner<'_, '_> {
         let reason = match self.intrusion(slot, node) {
             Some(reason) => reason,
             None if was_open && !is_late => return Sight::Unsure(found),
-            None if is_as_left => return Sight::AsLeft(Some(found)),
+            None if is_as_left && self.has_content_as_left(node, &at) => return Sight::AsLeft(Some(found)),
             None => changed("someone else has changed it since"),
         };
-        match self.is_index(slot) && git::is_index_clean(&self.hands.folders.folder_path(at.folder)) {
+        match self.is_index(slot) && self.has_no_new_work(slot) {
             true => Sight::AsLeft(Some(found)),
             false => Sight::Changed(Some(found), reason),
         }
+    }
+
+    /// An edit can keep a file's size and time. One that cannot be read is judged by those alone.
+    fn has_content_as_left(&mut self, node: NodeId, at: &Spot) -> bool {
+        let Some(left) = self.tree.last_checksum(node) else { return true };
+        self.hands.open_to_read(at).ok().and_then(|file| record::small_checksum(&file)).is_none_or(|now| now == left)
+    }
+
+    /// `--path` names it and nothing stands there: the user has moved their version aside, to get the earlier one.
+    pub(super) fn is_asked_back(&mut self, slot: SlotId, at: &Spot) -> bool {
+        self.layout.is_by_path() && self.layout.membership(slot).is_none() && matches!(self.look(at), Ok(None))
     }
 
     /// Someone else came between two recorded calls.
