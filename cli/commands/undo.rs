@@ -141,7 +141,8 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
 
 /// "Nothing to take back" must not pass for "it was never kept".
 fn explain_empty_match(outcome: &Outcome, run: &Run, options: &Options) {
-    if !options.path.is_empty() && outcome.changes_nothing() && outcome.problems.is_empty() {
+    if !options.path.is_empty() && outcome.changes_nothing() && outcome.problems.is_empty() && outcome.notes.is_empty()
+    {
         let base = run.start().project.as_ref().unwrap_or(&run.start().cwd);
         say(format_args!("--path starts from {base}; `agent-trace blame PATH` finds the run that touched a path"));
     }

@@ -171,3 +171,20 @@ fn a_checkout_that_the_run_made_stays_whole_once_someone_has_worked_in_it() {
         }
     }
 }
+
+#[test]
+fn going_back_into_the_middle_of_a_git_command_leaves_no_lock() {
+    let fixture = fixture!();
+    fixture.sh("echo x > Cargo.lock; git add .; git commit -qm two; echo mine > notes.md").ok();
+    run(&fixture, "git reset -q --hard HEAD~");
+    let seq = |path: &str| {
+        fixture.log().iter().find(|call| call["path"] == fixture.path(path).to_str().unwrap()).unwrap()["seq"]
+            .to_string()
+    };
+    for point in [".git/logs/HEAD", "notes.md", "Cargo.lock"].map(seq) {
+        undo(&fixture, &["--to", &point]).ok();
+        assert_eq!(fixture.sh("find .git -name '*.lock'").stdout, "");
+        assert_eq!(subjects(&fixture, "HEAD"), "two one");
+    }
+    assert_eq!(fixture.sh("git status --short").ok().stdout, " M notes.md\n");
+}

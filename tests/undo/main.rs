@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod command;
+mod databases;
 mod faults;
 mod git;
 mod narrowing;

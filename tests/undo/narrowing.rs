@@ -40,6 +40,13 @@ fn a_pattern_that_finds_nothing_is_told_where_it_starts() {
 }
 
 #[test]
+fn a_file_that_went_along_with_its_folder_is_pointed_to() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "mv src lib");
+    undo(&fixture, &["--path", "src/a.c"]).ok().prints("src: the run moved this folder to");
+}
+
+#[test]
 fn caches_and_agent_state_go_back_only_when_named() {
     let fixture = fixture!(no_git);
     fixture.write("~/.cache/tool/entry", "cached");

@@ -103,17 +103,6 @@ fn what_the_run_made_in_temp_goes_if_unchanged_and_else_stays_without_fuss() {
 }
 
 #[test]
-fn a_database_and_its_log_go_back_together_or_not_at_all() {
-    let fixture = fixture!(no_git);
-    fixture.sh("for name in a.db a.db-wal b.db c.db c.db-wal; do echo old > $name; done").ok();
-    run(&fixture, "for name in a b c; do echo checkpointed > $name.db; done; rm a.db-wal c.db-wal");
-    fixture.sh("echo mine >> a.db; echo mine > b.db-wal").ok();
-    undo(&fixture, &["--path", "?.db"]).exits(1).prints("its log, b.db-wal");
-    assert!(!fixture.exists("a.db-wal"));
-    assert_eq!(fixture.sh("cat b.db c.db c.db-wal").ok().stdout, "checkpointed\nold\nold\n");
-}
-
-#[test]
 fn an_edit_that_keeps_size_and_time_stays() {
     let fixture = fixture!(no_git);
     run(&fixture, "echo agent > notes.md; echo agent > made");

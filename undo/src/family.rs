@@ -12,7 +12,7 @@ use record::{Call, Entry, FileId, Outcome, Run, RunInfo, RunState, State, Store,
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::recorder::SCAFFOLDING;
-use crate::{Error, Result, Scope};
+use crate::{Error, Result, Scope, git};
 
 /// File times lag the clock by up to a tick.
 const CLOCK_TICK: SignedDuration = SignedDuration::from_millis(10);
@@ -100,6 +100,9 @@ impl Replayed {
                 last = call.seq;
                 reader.take_undos_until(Some(call.time), since.is_some())?;
                 since = since.or((call.seq >= base).then_some(call.time));
+                if since.is_some() {
+                    earlier.take_git_locks().iter().for_each(|lock| reader.as_if_made_later(lock));
+                }
             }
             earlier.follow(&entry, since, scope);
             match entry {
@@ -146,6 +149,12 @@ impl Reader {
         self.history.apply_call(call, marks);
     }
 
+    /// Keeps what an earlier call made out of the tree that is wanted.
+    fn as_if_made_later(&mut self, create: &Call) {
+        self.call(create, 0, Marks::default());
+        self.history.apply(&Entry::Outcome(Outcome { seq: create.seq, done: true, after: None }));
+    }
+
     fn take_undos_until(&mut self, time: Option<Timestamp>, replay: bool) -> Result<()> {
         while let Some(undo) = self.later.pop_front_if(|undo| time.is_none_or(|time| undo.start().time < time)) {
             if !replay {
@@ -176,12 +185,21 @@ struct Earlier {
     written_later: Vec<Text>,
     /// For a window: the process that last wrote each file.
     writers: FxHashMap<FileId, u64>,
+    /// The calls that took the locks which git holds. With no git to release them, they would stop all work there.
+    git_locks: Vec<Call>,
 }
 
 impl Earlier {
     fn follow(&mut self, entry: &Entry, since: Option<Timestamp>, scope: &Scope) {
         match entry {
             Entry::Call(call) => {
+                if since.is_none() && call.is_released_change() && git::is_lock(call.path.as_path()) {
+                    match call.op {
+                        Op::Create if call.git => self.git_locks.push(Call::clone(call)),
+                        Op::Delete | Op::Rename => self.git_locks.retain(|lock| lock.path != call.path),
+                        _ => {}
+                    }
+                }
                 if matches!(call.op, Op::Create | Op::Write) && (since.is_none() || scope.calls.is_some()) {
                     self.opening.insert(call.seq, (call.path.clone(), call.process));
                 }
@@ -190,6 +208,7 @@ impl Earlier {
                 }
             }
             Entry::Outcome(outcome) => {
+                self.git_locks.retain(|lock| outcome.done || lock.seq != outcome.seq);
                 let Some(((path, process), after)) = self.opening.remove(&outcome.seq).zip(outcome.after.as_ref())
                 else {
                     return;
@@ -205,6 +224,10 @@ impl Earlier {
         }
     }
 
+    fn take_git_locks(&mut self) -> Vec<Call> {
+        std::mem::take(&mut self.git_locks)
+    }
+
     fn see(&mut self, state: &State, since: Option<Timestamp>) {
         if state.open && since.is_none() {
             return;
@@ -212,6 +235,7 @@ impl Earlier {
         let modified = Timestamp::new(state.mtime.0, state.mtime.1.cast_signed()).unwrap_or(Timestamp::MAX);
         if let Some(path) = self.open.remove(&state.id)
             && since.is_some_and(|since| since.duration_since(modified) < CLOCK_TICK)
+            && !git::is_lock(path.as_path())
         {
             self.written_later.push(path);
         }

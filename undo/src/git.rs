@@ -78,6 +78,10 @@ pub(crate) fn foreign_ref(tree: &Tree, repository: &Path, node: Option<NodeId>, 
     None
 }
 
+pub(crate) fn is_lock(path: &Path) -> bool {
+    path.extension() == Some("lock".as_ref()) && path.iter().any(|name| name == ".git")
+}
+
 /// The index's lock counts too: git is at work this moment.
 fn is_ref_file(folder: &Path, name: &OsStr) -> bool {
     matches!(name.as_bytes(), b"HEAD" | b"packed-refs" | b"index.lock") || folder.ends_with("reftable")

@@ -83,6 +83,8 @@ pub enum Cause {
     Unsure,
     /// The file was open for writing at the moment to go back to.
     WasOpen,
+    /// `--path` found nothing, but may have meant a file that went along with this folder.
+    Moved,
 }
 
 impl Cause {
@@ -119,6 +121,9 @@ impl Outcome {
             let why = format!("what a damaged line recorded cannot be taken back: {damage}");
             remarks.push(Remark::new(replayed.runs[0].folder(), Cause::Damaged, why));
         }
+        if layout.is_by_path() && actions.is_empty() && remarks.is_empty() {
+            remarks.extend(moved_folders(layout));
+        }
         actions.sort_by(|a, b| (a.path.as_path(), a.action).cmp(&(b.path.as_path(), b.action)));
         remarks.sort_by(|a, b| (a.path.as_path(), a.cause).cmp(&(b.path.as_path(), b.cause)));
         remarks.dedup_by(|a, b| (&a.path, &a.why) == (&b.path, &b.why));
@@ -141,6 +146,16 @@ impl Outcome {
     pub fn changes_nothing(&self) -> bool {
         self.actions.is_empty() && self.folder_times == 0
     }
+}
+
+/// No record names the files in a folder that was only renamed, so no pattern can find them.
+fn moved_folders(layout: &Layout) -> impl Iterator<Item = Remark> {
+    layout.slots.iter().filter(|&&slot| layout.membership(slot).is_none()).filter_map(|&slot| {
+        let folder = layout.tree.slot(slot).first.filter(|&node| layout.is_folder(node))?;
+        let to = Text::from(layout.now_path(layout.positions.now(folder).filter(|&now| now != slot)?));
+        let why = format!("the run moved this folder to {to}; name it with --path to get back what is in it");
+        Some(Remark::new(layout.first_path(slot), Cause::Moved, why))
+    })
 }
 
 fn path(layout: &Layout, step: &Step) -> PathBuf {

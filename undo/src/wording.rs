@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use policy::Kind;
 use record::text::{count, printable, size};
 
-use crate::outcome::{Action, Outcome, Remark, Verb};
+use crate::outcome::{Action, Cause, Outcome, Remark, Verb};
 
 const MOST_ACTION_LINES: usize = 40;
 const MOST_REMARKS: usize = 20;
@@ -40,6 +40,9 @@ impl Outcome {
         let mut page = Page { out, cwd, applied: self.applied, verbose };
         page.actions(&self.actions)?;
         page.remarks(if self.applied { "Not taken back" } else { "Cannot be taken back" }, &self.problems)?;
+        if self.problems.iter().any(|problem| problem.cause == Cause::Conflict && problem.kept.is_some()) {
+            writeln!(page.out, "To get a kept version back, move yours aside and name the path with --path.")?;
+        }
         page.remarks("Note", &self.notes)?;
         if self.left_alone > 0 {
             let paths = count(self.left_alone, "path");

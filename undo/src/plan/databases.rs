@@ -5,9 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use policy::Kind;
-use record::history::{SlotId, Tree};
+use record::history::{NodeId, SlotId, Tree};
 use record::text::printable;
 use rustc_hash::FxHashMap;
+use rustix::process::{Flock, FlockType, fcntl_getlk};
 
 use super::sight::changed;
 use super::{Planner, StepId, Task};
@@ -51,7 +52,27 @@ impl Planner<'_, '_> {
             if let Some(at) = at.cloned() {
                 self.hold_for_foreign_log(id, &at);
             }
+            if self.is_connected_to(self.plan.steps[id].slot) {
+                self.hold(id, Some(changed("a program has this database open; stop it, and undo again")));
+            }
         }
+    }
+
+    /// Whether the run left changes in this database's log. The next reader moves them into the database.
+    pub(super) fn was_written_by_way_of_log(&self, database: SlotId) -> bool {
+        let log = self.tree.child(self.tree.slot(database).folder, &with_suffix(self.tree.name(database), "-wal"));
+        let is_changed = |log: &NodeId| !self.tree.node(*log).old || self.tree.node(*log).written;
+        let log = log.and_then(|log| self.tree.slot(log).now).filter(is_changed);
+        log.and_then(|log| self.tree.last_state(log)).is_some_and(|last| last.size > 0)
+    }
+
+    /// A connection holds a lock on the database for as long as it uses the log, and would go on with the old one.
+    fn is_connected_to(&mut self, slot: SlotId) -> bool {
+        let (tree, folder) = (self.tree, self.tree.slot(slot).folder);
+        let database = companions(tree, slot).next().and_then(|_| tree.child(folder, database_of(tree.name(slot))));
+        let Some(database) = database.filter(|&database| self.layout.is_present(database)) else { return false };
+        let file = self.hands.open_to_read(&Spot::of(self.layout, database));
+        file.is_ok_and(|file| matches!(fcntl_getlk(file, &Flock::from(FlockType::WriteLock)), Ok(Some(_))))
     }
 
     fn hold_for_foreign_log(&mut self, step: StepId, database: &Spot) {

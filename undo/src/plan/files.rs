@@ -187,7 +187,8 @@ impl Planner<'_, '_> {
     fn mend_file(&mut self, slot: SlotId, case: &mut Case, body: &Body) {
         let history = self.tree.node(case.node);
         let Some((first, last)) = self.tree.first_state(case.node).zip(self.tree.last_state(case.node)) else { return };
-        let is_rewritten = history.written && (history.timed || last.open || !last.looks_like(&first));
+        let is_rewritten = history.written
+            && (history.timed || last.open || !last.looks_like(&first) || self.was_written_by_way_of_log(slot));
         let run_differs = is_rewritten || history.tagged || attributes::any_differs(&last, &first);
         let content = match body.sight.found() {
             _ if !history.is_altered() => return,

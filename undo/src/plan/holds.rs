@@ -87,7 +87,9 @@ impl Planner<'_, '_> {
                 }
                 let is_told =
                     matches!(steps[cause], Step { task: Task::Clear { .. }, status: Status::Held(Some(_)), .. });
-                let is_blocked = matches!(steps[step].task, Task::Put { occupant: Some(_), .. }) && !is_told;
+                // A move is told of all the same, since its remark says where the file is.
+                let is_blocked = matches!(steps[step].task, Task::Put { occupant: Some(_), .. })
+                    && (!is_told || steps[step].vacated().is_some());
                 steps[step].status =
                     Status::Held(is_blocked.then(|| changed("its name is taken by something that stays")));
                 held.push(step);

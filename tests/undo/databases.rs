@@ -1,0 +1,54 @@
+//! An SQLite database is never left beside the log of another version.
+
+use fixture::{Fixture, fixture};
+
+use crate::{PAUSE, await_pause, resume, run, undo};
+
+fn make_database(fixture: &Fixture) {
+    fixture.sh("sqlite3 app.db 'pragma journal_mode=wal; create table t(x); insert into t values(1)'").ok();
+}
+
+fn rows(fixture: &Fixture) -> String {
+    fixture.sh("sqlite3 app.db 'select count(*) from t'").ok().stdout
+}
+
+#[test]
+fn a_database_and_its_log_go_back_together_or_not_at_all() {
+    let fixture = fixture!(no_git);
+    fixture.sh("for name in a.db a.db-wal b.db c.db c.db-wal; do echo old > $name; done").ok();
+    run(&fixture, "for name in a b c; do echo checkpointed > $name.db; done; rm a.db-wal c.db-wal");
+    fixture.sh("echo mine >> a.db; echo mine > b.db-wal").ok();
+    undo(&fixture, &["--path", "?.db"]).exits(1).prints("its log, b.db-wal");
+    assert!(!fixture.exists("a.db-wal"));
+    assert_eq!(fixture.sh("cat b.db c.db c.db-wal").ok().stdout, "checkpointed\nold\nold\n");
+}
+
+#[test]
+fn changes_that_a_later_reader_took_from_the_log_are_listed_and_can_be_taken_back() {
+    let fixture = fixture!(no_git);
+    make_database(&fixture);
+    run(&fixture, "sqlite3 app.db '.dbconfig no_ckpt_on_close on' 'delete from t'");
+    assert_eq!(rows(&fixture), "0\n");
+    undo(&fixture, &[]).exits(1).prints("app.db: someone else has changed it").prints("move yours aside");
+    fixture.sh("mv app.db aside.db").ok();
+    undo(&fixture, &["--path", "app.db"]).ok();
+    assert_eq!(rows(&fixture), "1\n");
+}
+
+#[test]
+fn a_database_stays_while_a_program_has_it_open() {
+    let fixture = fixture!(no_git);
+    make_database(&fixture);
+    let server = fixture.spawn(&[
+        "sh",
+        "-c",
+        &format!("(echo 'select * from t;'; until test -e app.db-shm; do sleep 0.02; done; {PAUSE}) | sqlite3 app.db"),
+    ]);
+    await_pause(&fixture, None);
+    run(&fixture, "sqlite3 app.db 'delete from t'");
+    let log = fixture.snapshot(".").without_folder_times();
+    undo(&fixture, &[]).exits(1).prints("a program has this database open");
+    fixture.snapshot(".").without_folder_times().assert_same(&log);
+    resume(&fixture);
+    server.wait().ok();
+}
