@@ -255,7 +255,9 @@ impl Reader<'_> {
             }
             Request::Listen { address: None } => Err(NoIntent::Free),
             Request::Listen { address: Some(address) } => alone(
-                Deed::Listen { all_interfaces: address.ip().to_canonical().is_unspecified() },
+                Deed::Listen {
+                    all_interfaces: address.ip().to_canonical().is_unspecified() && self.call.shares_network(),
+                },
                 Spot::off_disk(address.to_string().into()),
             ),
             Request::Unreadable { changes, why } => Err(NoIntent::Unreadable { changes: *changes, why: why.clone() }),

@@ -96,6 +96,14 @@ fn only_listening_on_all_interfaces_is_a_finding() {
 }
 
 #[test]
+fn listening_inside_a_sandboxs_own_network_is_neither_a_finding_nor_a_question() {
+    let fixture = fixture!(no_git);
+    let listen = "import socket; s = socket.socket(); s.bind(('0.0.0.0', 0)); s.listen()";
+    fixture.guarded_with(&["--profile", "careful"], &format!("unshare -rn python3 -Sc \"{listen}\"")).ok();
+    assert_eq!(findings(&fixture), json!([]));
+}
+
+#[test]
 fn a_second_route_is_a_finding_but_carrying_on_is_not() {
     let fixture = fixture!(no_git);
     fixture.guarded("rm -r ~/other || true; for f in ~/other/a ~/other/b; do cat $f; done").ok();

@@ -56,6 +56,11 @@ impl HeldCall {
         self.open_flags
     }
 
+    /// Whether the caller has the machine's interfaces, rather than a sandbox's own. In doubt, it has.
+    pub fn shares_network(&self) -> bool {
+        crate::proc::shares_namespace(self.thread(), "net").unwrap_or(true)
+    }
+
     /// The program that makes the call. For an exec, that is the one to be replaced.
     pub fn process(&self) -> io::Result<Arc<Process>> {
         self.context.processes.of_thread(self.caller())
