@@ -167,7 +167,7 @@ impl Engine {
         let mut line = self.line(case);
         if let Some(empty) = self.answer_to_probe(case) {
             (line.rule, line.wanted, line.place) = (probe::RULE.into(), Verdict::Allow, None);
-            line.reason = Some("it only tests whether the file opens, and was given an empty one".into());
+            line.reason = Some("the agent opens every untracked file, and was given an empty one".into());
             self.recorder.call(line, Some(case.process));
             let _ = self.recorder.flush();
             return Ok(Reply::PretendOpen(empty));
@@ -205,13 +205,13 @@ impl Engine {
         Ok(reply)
     }
 
-    /// An empty file, where the default rule for secrets would ask about an open that is known to read nothing.
+    /// An empty file, where the default rule for secrets would ask about an open that the model did not want.
     fn answer_to_probe(&self, case: &Case<'_>) -> Option<OwnedFd> {
         let decision = &case.ruled.decision;
         let is_probe = case.intent.deed == Deed::Read
             && (decision.verdict, decision.place, decision.explicit) == (Verdict::Ask, Place::Secret, false)
             && self.start.mode != Mode::Observe
-            && probe::is_probe(&case.process.exe, case.call.open_flags());
+            && probe::is_probe(&case.process.exe, case.call);
         is_probe.then(|| rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC).ok())?
     }
 
