@@ -12,7 +12,7 @@ use jsonc_parser::cst::{CstArray, CstObject, CstRootNode};
 use jsonc_parser::json;
 use record::text::printable;
 
-use super::{HOOK_SECONDS, on_path, own_executable, plain_text, shell_command, write_whole};
+use super::{HOOK_SECONDS, codex, on_path, own_executable, plain_text, shell_command, write_whole};
 
 const MARK: &str = " # agent-trace";
 
@@ -27,7 +27,7 @@ impl Configurable {
     pub fn settings_file(self, home: &Path) -> PathBuf {
         let folder = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         match self {
-            Self::Codex => folder("CODEX_HOME").unwrap_or_else(|| home.join(".codex")).join("hooks.json"),
+            Self::Codex => codex::state_folder(home).join("hooks.json"),
             Self::Gemini => folder("GEMINI_CLI_HOME").unwrap_or_else(|| home.into()).join(".gemini/settings.json"),
         }
     }
@@ -60,9 +60,7 @@ impl Configurable {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             read => read.with_context(|| format!("cannot read {}", printable(&file)))?,
         };
-        let edited = CstRootNode::parse(&old, &self.dialect())
-            .map_err(|error| anyhow!(printable(error.to_string())))
-            .and_then(|root| change(&root).map(|()| root.to_string()));
+        let edited = self.parse(&old).and_then(|root| change(&root).map(|()| root.to_string()));
         let new = edited.with_context(|| format!("{} was left as it is", printable(&file)))?;
         if new != old {
             write_whole(&file, &new)?;
@@ -70,16 +68,20 @@ impl Configurable {
         Ok(new != old)
     }
 
-    /// What the agent itself accepts.
-    fn dialect(self) -> ParseOptions {
-        ParseOptions {
-            allow_comments: self == Self::Gemini,
+    /// Takes only what the agent itself accepts: JSON, with comments for Gemini CLI.
+    fn parse(self, text: &str) -> Result<CstRootNode> {
+        // The syntax tree's parser takes comments whatever its options say.
+        if self == Self::Codex && !text.trim().is_empty() {
+            serde_json::from_str::<serde::de::IgnoredAny>(text)?;
+        }
+        let options = ParseOptions {
             allow_loose_object_property_names: false,
             allow_trailing_commas: false,
             allow_missing_commas: false,
             allow_single_quoted_strings: false,
             ..ParseOptions::default()
-        }
+        };
+        CstRootNode::parse(text, &options).map_err(|error| anyhow!(printable(error.to_string())))
     }
 
     /// Codex remembers its trust in a hook by position, so ours goes last and is updated where it stands.

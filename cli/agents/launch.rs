@@ -1,4 +1,5 @@
-//! Tells whether a run's command starts a session of Claude Code or pi, and where on its line the hook can go.
+//! Tells whether a run's command starts an agent's session, and what to add to its line: the hook for Claude Code and
+//! pi, and for Codex the option that keeps it in the run.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -9,21 +10,40 @@ use anyhow::{Result, bail};
 use record::text::printable;
 use serde_json::Value;
 
-use super::on_path;
 use super::plugin::Pluggable;
+use super::{codex, on_path};
 
 const CLAUDE_PACKAGE: &str = "@anthropic-ai/claude-code";
+const CODEX_PACKAGE: &str = "@openai/codex";
 const PI_PACKAGE: &str = "pi-coding-agent";
 /// First arguments with which no session starts.
 const CLAUDE_COMMANDS: &str = "accept-program agents attach auth auto-mode config daemon doctor gateway import install \
     kill logs mcp migrate-installer plugin plugins purge rc remote-control respawn rm setup-token stop ultrareview \
     update upgrade";
+/// `exec` and `review` do their work in their own process.
+const CODEX_COMMANDS: &str = "a agents app-server apply archive cloud completion debug delete doctor e exec exec-server \
+    features help login logout mcp mcp-server migrate-nfs-db migrate-rollouts plugin queue remote-control review sandbox \
+    unarchive update";
 const PI_COMMANDS: &str = "auth config install list mcp remove uninstall update";
 /// Options with which none starts, or one starts outside the run.
 const CLAUDE_OPTIONS: &str = "-h --help -v --version --cloud --desktop --environment";
+const CODEX_OPTIONS: &str = "-h --help -V --version --cloud --no-daemon --remote";
 const PI_OPTIONS: &str = "-h --help -v --version --export --list-models";
 /// How much of a launcher script is searched for a package's name.
 const MOST_SCRIPT_BYTES: u64 = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Agent {
+    Hooked(Pluggable),
+    Codex,
+}
+
+struct Session<'a> {
+    agent: Agent,
+    program: &'a OsStr,
+    /// The index of its first argument: there an option is sure to be read as one.
+    at: usize,
+}
 
 /// Arguments to add to a run's command.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +61,9 @@ impl Hooking {
 
 /// What loads the hook into the agent that `argv` starts. Nothing, for any other command.
 pub fn hooking(argv: &[OsString], store: &Path, home: &Path) -> Result<Hooking> {
-    let Some((agent, at)) = find_session(argv) else { return Ok(Hooking::default()) };
+    let Some(Session { agent: Agent::Hooked(agent), at, .. }) = find_session(argv) else {
+        return Ok(Hooking::default());
+    };
     if agent == Pluggable::Claude
         && let Some(file) = managed_settings(home).into_iter().find(|file| forbids_plugins(file))
     {
@@ -52,8 +74,20 @@ pub fn hooking(argv: &[OsString], store: &Path, home: &Path) -> Result<Hooking> 
     Ok(if is_loaded { Hooking::default() } else { Hooking { at, words: agent.arguments(path) } })
 }
 
-/// The agent, and the index of its first argument: there an option is sure to be read as one.
-fn find_session(argv: &[OsString]) -> Option<(Pluggable, usize)> {
+/// What stops the agent that `argv` starts from working outside the run, if it would.
+pub fn keeping_inside(argv: &[OsString], home: &Path) -> Option<Hooking> {
+    let Session { agent, program, at } = find_session(argv)?;
+    (agent == Agent::Codex && codex::takes_no_server(program.as_ref(), home))
+        .then(|| Hooking { at, words: vec![codex::NO_SERVER.into()] })
+}
+
+/// Errs towards no: a command may follow options, and Codex starts itself as its own helper.
+pub fn is_codex_session(argv: &[OsString]) -> bool {
+    let is_other = |word: &OsString| is_in(CODEX_COMMANDS, word) || word.as_encoded_bytes().starts_with(b"--codex-");
+    find_session(argv).is_some_and(|session| session.agent == Agent::Codex && !argv[session.at..].iter().any(is_other))
+}
+
+fn find_session(argv: &[OsString]) -> Option<Session<'_>> {
     let (mut line, mut through_npm) = (argv, false);
     let agent = loop {
         let program = line.first()?;
@@ -70,12 +104,13 @@ fn find_session(argv: &[OsString]) -> Option<(Pluggable, usize)> {
         arguments = &arguments[arguments.iter().position(|word| word == "--")? + 1..];
     }
     let (commands, options) = match agent {
-        Pluggable::Claude => (CLAUDE_COMMANDS, CLAUDE_OPTIONS),
-        Pluggable::Pi => (PI_COMMANDS, PI_OPTIONS),
+        Agent::Hooked(Pluggable::Claude) => (CLAUDE_COMMANDS, CLAUDE_OPTIONS),
+        Agent::Hooked(Pluggable::Pi) => (PI_COMMANDS, PI_OPTIONS),
+        Agent::Codex => (CODEX_COMMANDS, CODEX_OPTIONS),
     };
     let is_session = !arguments.first().is_some_and(|word| is_in(commands, word))
-        && !arguments.iter().take_while(|word| *word != "--").any(|word| is_in(options, word));
-    is_session.then_some((agent, argv.len() - arguments.len()))
+        && !arguments.iter().take_while(|word| *word != "--").any(|word| names_option(options, word));
+    is_session.then(|| Session { agent, program: &line[0], at: argv.len() - arguments.len() })
 }
 
 /// The command line that `env`, `timeout` and their like go on to execute.
@@ -104,7 +139,7 @@ fn wrapped(line: &[OsString]) -> Option<&[OsString]> {
 }
 
 /// `program` is a command's name, a path, or a package given to `npx`.
-fn identify(program: &OsStr) -> Option<Pluggable> {
+fn identify(program: &OsStr) -> Option<Agent> {
     let (text, name) = (program.to_string_lossy(), base_name(program));
     let is_in_package = |package: &str| {
         text.split_once(package).is_some_and(|(_, rest)| {
@@ -112,9 +147,13 @@ fn identify(program: &OsStr) -> Option<Pluggable> {
         })
     };
     if name == "claude" || name == "claude.exe" || is_in_package(CLAUDE_PACKAGE) {
-        return Some(Pluggable::Claude);
+        return Some(Agent::Hooked(Pluggable::Claude));
     }
-    (is_in_package(PI_PACKAGE) || name == "pi" && is_the_agent_pi(program.as_ref())).then_some(Pluggable::Pi)
+    if name == "codex" || name == "codex.js" || is_in_package(CODEX_PACKAGE) {
+        return Some(Agent::Codex);
+    }
+    (is_in_package(PI_PACKAGE) || name == "pi" && is_the_agent_pi(program.as_ref()))
+        .then_some(Agent::Hooked(Pluggable::Pi))
 }
 
 /// Other programs are called `pi` too. The agent lies in its package, or is a script that names it.
@@ -146,11 +185,16 @@ fn forbids_plugins(file: &Path) -> bool {
     settings.is_some_and(|settings| settings["disableSideloadFlags"] == true)
 }
 
-fn base_name(word: &OsStr) -> std::borrow::Cow<'_, str> {
+pub fn base_name(word: &OsStr) -> std::borrow::Cow<'_, str> {
     Path::new(word).file_name().unwrap_or_default().to_string_lossy()
 }
 
-fn is_in(list: &str, word: &OsStr) -> bool {
+/// Also as `--option=value`.
+pub fn names_option(list: &str, word: &OsStr) -> bool {
+    is_in(list, word.to_string_lossy().split('=').next().unwrap_or_default().as_ref())
+}
+
+pub fn is_in(list: &str, word: &OsStr) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }
 
@@ -174,6 +218,11 @@ mod tests {
             "npm exec -- claude ^ -p go",
             "npm exec claude -- ^ -p go",
             "node /lib/node_modules/@anthropic-ai/claude-code/cli.js ^ -c",
+            "codex ^ resume --last",
+            "npx @openai/codex ^ -m x go",
+            "codex exec go",
+            "codex --remote=unix://",
+            "codex --no-daemon",
             "npm exec claude",
             "claude mcp list",
             "claude --model x --version",
@@ -187,7 +236,7 @@ mod tests {
             "timeout",
         ] {
             let argv: Vec<OsString> = marked.split(' ').filter(|word| *word != "^").map(Into::into).collect();
-            let at = find_session(&argv).map(|(_, at)| at);
+            let at = find_session(&argv).map(|session| session.at);
             assert_eq!(at, marked.split(' ').position(|word| word == "^"), "{marked}");
         }
     }
@@ -198,7 +247,7 @@ mod tests {
             words in prop::collection::vec("claude|env|npm|npx|exec|timeout|node|--|-u|-p|a=b|mcp|", 0..7),
         ) {
             let argv: Vec<OsString> = words.iter().map(Into::into).collect();
-            if let Some((_, at)) = find_session(&argv) {
+            if let Some(Session { at, .. }) = find_session(&argv) {
                 prop_assert!(argv[..at].contains(&"claude".into()));
             }
         }

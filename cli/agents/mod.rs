@@ -3,6 +3,8 @@
 //! A hook only informs. It tells the record which tool call is running, and the model what was refused. No verdict
 //! depends on one, so every failure here ends in a run without hooks, never in a run that does not start.
 
+pub mod clients;
+mod codex;
 pub mod install;
 mod launch;
 pub mod payload;
@@ -12,7 +14,7 @@ pub mod probe;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-pub use launch::{Hooking, hooking};
+pub use launch::{Hooking, hooking, keeping_inside};
 use record::text::{printable, shell_word};
 
 /// How long an agent is told to wait for the hook, which gives up sooner by itself.

@@ -137,6 +137,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn hooking(args: &Args, store: &Store, settings: &Settings) -> Hooking {
+    if let Some(option) = agents::keeping_inside(&args.argv, &settings.home) {
+        return option;
+    }
     if args.no_hooks {
         return Hooking::default();
     }

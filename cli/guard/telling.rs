@@ -15,6 +15,7 @@ use super::notes::{Notes, Refused};
 use super::origins::is_disposable;
 use super::recognise::command_of;
 use super::recorder::recordable;
+use crate::agents::clients;
 
 const MOST_REMEMBERED: usize = 64;
 
@@ -55,6 +56,12 @@ impl Engine {
                 "{} cannot gain privileges under agent-trace, which disables setuid; run that command yourself",
                 line.path
             ));
+        }
+        if let Deed::Exec { argv, .. } = &case.intent.deed {
+            let command = || self.start.argv.iter().map(|word| word.as_path().into()).collect();
+            if let Some(warning) = clients::warning(argv, command, &case.judge.settings.home) {
+                self.recorder.note(warning);
+            }
         }
         if case.intent.deed.changes_disk()
             && !is_disposable(case.ruled.decision.place)
