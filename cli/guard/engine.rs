@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use policy::{Kind, Op, Place, Side, Verdict};
 use record::{Answered, Call, Mode, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer::{HeldCall, Process, Receipt, Request, Stat};
+use tracer::{HeldCall, Process, Request, Stat};
 
 use super::burst::Burst;
 use super::disk::{Inode, inode, permissions};
@@ -30,9 +30,6 @@ use super::waiting::{Held, Key, Wait};
 use super::writers::Writers;
 use crate::agents::probe;
 use crate::session::{Answer, Desk};
-
-/// How long a call waits for another thread's call on the same path to run.
-const LONGEST_TURN: Duration = Duration::from_millis(100);
 
 pub enum Reply {
     Allow,
@@ -121,9 +118,8 @@ impl Engine {
             };
             match self.settle_related(&intent) {
                 Related::Settled => {}
-                Related::Running(receipts) if intent.deed.changes_disk() && !held.waited_its_turn => {
-                    held.waited_its_turn = true;
-                    return Err(await_turn(held.call.thread(), receipts));
+                Related::Running { seq, patience } if intent.deed.changes_disk() => {
+                    return Err(await_turn(seq, patience));
                 }
                 _ => break intent,
             }
@@ -305,15 +301,18 @@ pub fn is_unremarkable(case: &Case<'_>) -> bool {
         }
 }
 
-fn await_turn(thread: i32, receipts: Vec<Receipt>) -> Wait {
-    Wait::job(Key::Turn(thread), move |guard| {
+fn await_turn(seq: u64, patience: Duration) -> Wait {
+    Wait::job(Key::Turn(seq), move |guard| {
         let started = Instant::now();
-        let threads_moved_on = || {
+        loop {
             let mut engine = guard.engine();
-            engine.settle_where(|flight| receipts.contains(&flight.receipt), false);
-            !engine.flights.iter().any(|flight| receipts.contains(&flight.receipt))
-        };
-        while !threads_moved_on() && started.elapsed() < LONGEST_TURN {
+            engine.settle_where(|flight| flight.seq == seq, false);
+            let Some(flight) = engine.flights.iter_mut().find(|flight| flight.seq == seq) else { return };
+            if started.elapsed() >= patience {
+                flight.is_overdue = true;
+                return;
+            }
+            drop(engine);
             std::thread::sleep(Duration::from_micros(100));
         }
     })

@@ -92,7 +92,7 @@ impl Guard {
         if self.is_ordinary_read(&call) {
             return call.allow();
         }
-        self.attend(Held { call, waited_its_turn: false, refused: None });
+        self.attend(Held { call, refused: None });
     }
 
     /// Records the state of what changed, and the command's exit.

@@ -4,6 +4,7 @@
 //! thread's next change, before any other call on a related path, or else by the clock.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use policy::{Kind, Place};
 use record::{Entry, Kept, Outcome, State};
@@ -26,6 +27,8 @@ pub struct Flight {
     pub to: Option<Side>,
     /// A link made for this call alone, which must go again if the call fails.
     pub link: Option<(Kept, State)>,
+    /// Others have waited for it long enough: it has most likely failed, and its thread is busy elsewhere.
+    pub is_overdue: bool,
 }
 
 pub struct Side {
@@ -59,6 +62,11 @@ impl Flight {
                     || side.stat.zip(spot.stat).is_some_and(|(a, b)| same_inode(&a, &b))
             })
         })
+    }
+
+    /// How long a call on the same path waits for it. If it takes a name away late, it destroys a file that is not kept.
+    fn patience(&self) -> Duration {
+        Duration::from_millis(if matches!(self.deed, Deed::Delete | Deed::Rename { .. }) { 2000 } else { 100 })
     }
 
     /// Where the file is once the call is done.
@@ -101,7 +109,11 @@ pub enum Related {
     None,
     /// They are settled now, so the new call's paths may have been resolved too early.
     Settled,
-    Running(Vec<Receipt>),
+    /// This one has yet to run.
+    Running {
+        seq: u64,
+        patience: Duration,
+    },
 }
 
 impl Engine {
@@ -116,12 +128,10 @@ impl Engine {
     pub fn settle_related(&mut self, intent: &Intent) -> Related {
         let in_flight = self.flights.len();
         self.settle_where(|flight| flight.bears_on(intent), false);
-        let running = self.flights.iter().filter(|flight| flight.bears_on(intent));
-        let running: Vec<Receipt> = running.map(|flight| flight.receipt.clone()).collect();
-        match running.is_empty() {
-            false => Related::Running(running),
-            true if self.flights.len() < in_flight => Related::Settled,
-            true => Related::None,
+        match self.flights.iter().find(|flight| !flight.is_overdue && flight.bears_on(intent)) {
+            Some(flight) => Related::Running { seq: flight.seq, patience: flight.patience() },
+            None if self.flights.len() < in_flight => Related::Settled,
+            None => Related::None,
         }
     }
 
@@ -165,15 +175,14 @@ impl Engine {
             (Deed::Delete, _) => {
                 let last_name = from.stat.is_some_and(|stat| self.is_last_name(&stat));
                 self.judge.origins_mut().deleted(&from.end(), last_name);
-                self.writers.forget(&from.path, from.stat.as_ref(), last_name);
+                self.writers.forget(&from.path, from.stat.as_ref());
                 return None;
             }
             (&Deed::Rename { exchange }, Some(to)) => {
                 let moved = End { stat: now.as_ref(), ..from.end() };
                 self.judge.origins_mut().renamed(&moved, &to.end(), exchange);
                 if !exchange {
-                    let last_name = to.stat.is_some_and(|stat| self.is_last_name(&stat));
-                    self.writers.forget(&to.path, to.stat.as_ref(), last_name);
+                    self.writers.forget(&to.path, to.stat.as_ref());
                 }
                 let swapped = to.stat.filter(|_| exchange).map(|stat| (&*to.path, stat, &*from.path));
                 self.writers.renamed(from.stat.map(|stat| (&*from.path, stat, &*to.path)).into_iter().chain(swapped));

@@ -89,6 +89,7 @@ impl Engine {
             from: side(&case.intent.spot, decision.place),
             to: case.intent.to.as_ref().map(|to| side(to, decision.to_place.unwrap_or(decision.place))),
             link: line.before.into_iter().chain(line.replaced).find_map(linked),
+            is_overdue: false,
         };
         if let Some(to) = &flight.to {
             let mut origins = self.judge.origins_mut();

@@ -11,8 +11,6 @@ use super::questions::Settled;
 
 pub struct Held {
     pub call: HeldCall,
-    /// It has already waited for another thread's call on the same path, and does not again.
-    pub waited_its_turn: bool,
     /// A question about it was answered no. That stands, whatever has changed since it was asked.
     pub refused: Option<Settled>,
 }
@@ -25,8 +23,8 @@ pub enum Key {
     File(Inode),
     /// The survey of a step.
     Step(u64),
-    /// Another thread's call on the same path.
-    Turn(i32),
+    /// Another thread's call on the same path, by its `seq`.
+    Turn(u64),
     /// Ended by an answer, not by its job.
     Question(u64),
     /// Ended by `Guard::resume`.

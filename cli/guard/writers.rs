@@ -139,11 +139,12 @@ impl Writers {
         }
     }
 
-    pub fn forget(&mut self, path: &Path, stat: Option<&Stat>, last_name: bool) {
+    /// By name, since a new file may have the inode's number by the time that a delete is settled.
+    pub fn forget(&mut self, path: &Path, stat: Option<&Stat>) {
         let Some(key) = stat.map(inode) else { return };
         let Some(file) = self.open.get_mut(&key) else { return };
         file.paths.retain(|known| known != path);
-        if last_name || file.paths.is_empty() {
+        if file.paths.is_empty() {
             self.open.remove(&key);
         }
     }
