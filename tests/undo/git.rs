@@ -2,7 +2,7 @@
 
 use fixture::{Fixture, fixture};
 
-use crate::{redo, run, undo};
+use crate::{redo, round_trip, run, undo};
 
 const COMMIT: &str = "echo agent > notes.md; git commit -qam agent";
 
@@ -187,4 +187,29 @@ fn going_back_into_the_middle_of_a_git_command_leaves_no_lock() {
         assert_eq!(subjects(&fixture, "HEAD"), "two one");
     }
     assert_eq!(fixture.sh("git status --short").ok().stdout, " M notes.md\n");
+}
+
+#[test]
+fn a_repository_that_was_moved_aside_takes_the_place_of_the_new_one() {
+    for script in ["mv .git old.git; git init -q", "mv .git old.git; git clone -q old.git c; mv c/.git ."] {
+        round_trip(
+            &fixture!(),
+            "",
+            &format!("git config user.name agent; {script}; git commit -q --allow-empty -m new"),
+        );
+    }
+}
+
+#[test]
+fn a_refreshed_index_with_a_conflict_or_without_a_commit_goes_back() {
+    let branches = "git checkout -qb side; echo 1 > notes.md; git commit -qam 1; git checkout -q main
+        echo 2 > notes.md; git commit -qam 2";
+    for (setup, script) in [(branches, "! git merge side"), ("rm -rf .git; git init -q", "git add .")] {
+        let fixture = fixture!();
+        let before = fixture.sh(&format!("{setup}; git status --short")).ok().stdout;
+        run(&fixture, script);
+        fixture.sh("touch -d @1 src/a.c; git status").ok();
+        undo(&fixture, &[]).ok();
+        assert_eq!(fixture.sh("git status --short").stdout, before);
+    }
 }

@@ -42,6 +42,16 @@ fn cycles_of_renames_and_folders_turned_inside_out() {
 }
 
 #[test]
+fn files_that_many_processes_moved_onto_one_name_at_once() {
+    let fixture = fixture!(no_git);
+    fixture.sh("for name in $(seq 200); do echo $name > src/$name; done").ok();
+    let before = fixture.snapshot(".");
+    run(&fixture, "ls src/* | xargs -P 8 -I {} mv {} sorted");
+    undo(&fixture, &[]).ok();
+    fixture.snapshot(".").assert_same(&before);
+}
+
+#[test]
 fn a_file_in_place_of_a_folder_and_a_folder_in_place_of_a_file() {
     let script = "mv src/a.c t; rm -r src; mv t src; mv notes.md t; mkdir notes.md; mv t notes.md/notes.md";
     round_trip(&fixture!(no_git), "", script);

@@ -15,6 +15,9 @@ use rustix::fs::CWD;
 
 use crate::layout::Layout;
 
+/// Stands for `HEAD` before the first commit.
+const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     /// The repository's own folder, a submodule's, or one on the way to those.
@@ -132,33 +135,30 @@ pub(crate) fn first_missing<'a>(repository: &Path, names: impl Iterator<Item = &
 pub(crate) struct Staged {
     pub path: PathBuf,
     pub object: String,
+    pub is_deletion: bool,
     mode: String,
-}
-
-impl Staged {
-    pub fn is_deletion(&self) -> bool {
-        self.mode == "000000"
-    }
 }
 
 /// What is staged in the repository's own index, or in another. `None` if git will not say.
 pub(crate) fn staged(repository: &Path, index: Option<&Path>) -> Option<BTreeSet<Staged>> {
-    let mut git = git(repository);
-    git.envs(index.map(|index| ("GIT_INDEX_FILE", index))).args([
-        "diff-index",
-        "--cached",
-        "--raw",
-        "-z",
-        "--no-renames",
-    ]);
-    git.args(["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", "HEAD", "--"]);
-    let output = git.output().ok().filter(|output| output.status.success())?;
+    let against = |tree| {
+        let mut git = git(repository);
+        git.envs(index.map(|index| ("GIT_INDEX_FILE", index)));
+        git.args(["diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-ext-diff", "--no-textconv"]);
+        git.args(["--ignore-submodules=dirty", tree, "--"]).output().ok().filter(|output| output.status.success())
+    };
+    let output = against("HEAD").or_else(|| against(EMPTY_TREE))?;
     let fields: Vec<_> = output.stdout.split(|&byte| byte == 0).collect();
     let entry = |pair: &[&[u8]]| {
-        let [_, mode, _, object, _] = str::from_utf8(pair[0]).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+        let [_, mode, _, object, status] = str::from_utf8(pair[0]).ok()?.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
-        Some(Staged { path: OsStr::from_bytes(pair[1]).into(), object: object.into(), mode: mode.into() })
+        Some(Staged {
+            path: OsStr::from_bytes(pair[1]).into(),
+            object: object.into(),
+            is_deletion: status == "D",
+            mode: mode.into(),
+        })
     };
     fields.chunks_exact(2).map(entry).collect()
 }

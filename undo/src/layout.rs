@@ -25,6 +25,8 @@ pub(crate) struct Group {
     /// The folders that stand at `path`, at first and now.
     pub roots: Vec<NodeId>,
     pub existed: bool,
+    /// The repository that existed still does, so a new one at its path is another.
+    survives: bool,
 }
 
 /// The names that an old file had at first, and those that it has now.
@@ -44,6 +46,8 @@ pub(crate) struct Layout<'a> {
     pub files: BTreeMap<NodeId, Names>,
     groups: Vec<Group>,
     membership: Vec<Option<(GroupId, Part)>>,
+    /// By slot: it lies in a repository's folder that is new.
+    in_new_root: Vec<bool>,
     chosen: Vec<bool>,
     /// Old folders that hold a chosen slot, at any depth.
     needed: FxHashSet<NodeId>,
@@ -57,6 +61,7 @@ struct Heritage {
     path: PathBuf,
     is_displaced: bool,
     is_named: bool,
+    in_new_root: bool,
     group: Option<(GroupId, Part)>,
     /// The outermost folder on the way whose name is that of a regenerable one.
     regenerable: Option<PathBuf>,
@@ -68,8 +73,21 @@ impl<'a> Layout<'a> {
         let count = tree.slot_ids().len();
         let (slots, files, groups, needed, literal) = Default::default();
         let (positions, membership, chosen) = (Positions::of(tree), vec![None; count], vec![false; count]);
-        let mut layout =
-            Self { replayed, scope, tree, positions, slots, files, groups, membership, chosen, needed, literal };
+        let in_new_root = vec![false; count];
+        let mut layout = Self {
+            replayed,
+            scope,
+            tree,
+            positions,
+            slots,
+            files,
+            groups,
+            membership,
+            in_new_root,
+            chosen,
+            needed,
+            literal,
+        };
         layout.survey();
         layout.choose_what_belongs_together();
         for slot in layout.slots.iter().filter(|slot| layout.chosen[slot.index()]) {
@@ -103,7 +121,9 @@ impl<'a> Layout<'a> {
     /// All of a repository that is new counts as its state.
     pub fn membership(&self, slot: SlotId) -> Option<(GroupId, Part)> {
         let (id, part) = self.membership[slot.index()]?;
-        Some((id, if self.group(id).existed { part } else { Part::State }))
+        let group = self.group(id);
+        let is_new = !group.existed || (group.survives && self.in_new_root[slot.index()]);
+        Some((id, if is_new { Part::State } else { part }))
     }
 
     /// An object of a repository that existed: it may come back, but never goes.
@@ -155,7 +175,9 @@ impl<'a> Layout<'a> {
                 self.assign_group(id, &mut here, &inner, &mut by_path);
                 for node in inner {
                     let is_displaced = here.is_displaced || self.positions.now(node).is_some_and(|now| now != id);
-                    folders.push((node, Heritage { is_displaced, ..here.clone() }));
+                    let is_root = above.group.is_none() && here.group.is_some();
+                    let in_new_root = here.in_new_root || (is_root && !tree.node(node).old);
+                    folders.push((node, Heritage { is_displaced, in_new_root, ..here.clone() }));
                 }
             }
         }
@@ -219,14 +241,16 @@ impl<'a> Layout<'a> {
             let repository = &mut self.groups[group.0 as usize];
             repository.roots.extend(inner);
             repository.existed |= inner.iter().any(|&node| tree.node(node).old);
+            repository.survives |= inner.iter().any(|&node| tree.node(node).old && self.positions.now(node).is_some());
             here.group = Some((group, Part::Top));
         }
-        self.membership[id.index()] = here.group;
+        (self.membership[id.index()], self.in_new_root[id.index()]) = (here.group, here.in_new_root);
     }
 
     fn group_at(&mut self, path: &Path, is_repository: bool, by_path: &mut Paths) -> GroupId {
         *by_path.entry((path.to_owned(), is_repository)).or_insert_with(|| {
-            self.groups.push(Group { path: path.to_owned(), is_repository, roots: Vec::new(), existed: false });
+            let (roots, existed, survives) = Default::default();
+            self.groups.push(Group { path: path.to_owned(), is_repository, roots, existed, survives });
             GroupId(u32::try_from(self.groups.len() - 1).unwrap_or(u32::MAX))
         })
     }

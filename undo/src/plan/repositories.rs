@@ -33,7 +33,8 @@ impl Planner<'_, '_> {
             let (cause, why) = step.reason()?;
             let lacks_object = part(step) == Some(Part::Objects) && *cause != Cause::Conflict;
             let name = inside(&layout.first_path(step.slot), &group.path);
-            (is_state(step) || lacks_object).then(|| (*cause, format!("{name}: {why}")))
+            (is_state(step) || lacks_object)
+                .then(|| (*cause, if name.is_empty() { why.clone() } else { format!("{name}: {why}") }))
         };
         let work_in_progress = |&step: &StepId| {
             let step = &self.plan.steps[step];

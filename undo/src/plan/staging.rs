@@ -30,8 +30,8 @@ impl Planner<'_, '_> {
         let own_name = self.layout.positions.now(repository).filter(|&slot| self.tree.name(slot) == ".git");
         let file = own_name.and_then(|slot| self.recorded(self.tree.slot(slot).folder, &entry.path));
         file.filter(|&file| !self.is_index(file)).is_some_and(|file| match self.tree.slot(file).now {
-            Some(node) => !entry.is_deletion() && self.tree.slot(file).by_git && self.sight(file, node).is_own(),
-            None => entry.is_deletion(),
+            Some(node) => !entry.is_deletion && self.tree.slot(file).by_git && self.sight(file, node).is_own(),
+            None => entry.is_deletion,
         })
     }
 
