@@ -261,6 +261,7 @@ impl Engine {
         };
         // What is futile in a dry run's pretended tree may not be in the real one.
         Ok(match errno {
+            _ if could_succeed_in_a_moment(call.request(), errno) => Reply::Refuse(errno),
             _ if self.shadow.is_none() || only_reads => Reply::Allow,
             0 => Reply::Pretend,
             errno => Reply::Refuse(errno),
@@ -299,6 +300,17 @@ pub fn is_unremarkable(case: &Case<'_>) -> bool {
             Deed::Write { .. } => is_stream || decision.place == Place::Device,
             _ => false,
         }
+}
+
+/// A call that fails only because a name is missing or taken. The guard gives it the kernel's answer, since by the time
+/// that it ran, another process's call could have changed that, and it would take effect with nothing kept or recorded.
+fn could_succeed_in_a_moment(request: &Request, errno: i32) -> bool {
+    match request {
+        Request::Unlink { .. } => errno == libc::ENOENT,
+        Request::Rename { .. } => matches!(errno, libc::ENOENT | libc::EEXIST),
+        Request::Open { .. } => errno == libc::EEXIST,
+        _ => false,
+    }
 }
 
 fn await_turn(seq: u64, patience: Duration) -> Wait {

@@ -64,9 +64,12 @@ impl Flight {
         })
     }
 
-    /// How long a call on the same path waits for it. If it takes a name away late, it destroys a file that is not kept.
+    /// How long a call on the same path waits for it. Out of turn, some would destroy a file that is not kept.
     fn patience(&self) -> Duration {
-        Duration::from_millis(if matches!(self.deed, Deed::Delete | Deed::Rename { .. }) { 2000 } else { 100 })
+        Duration::from_millis(match self.deed {
+            Deed::Delete | Deed::Rename { .. } | Deed::Create(_) | Deed::Write { truncates: true, .. } => 2000,
+            _ => 100,
+        })
     }
 
     /// Where the file is once the call is done.
@@ -148,9 +151,9 @@ impl Engine {
     fn try_settle(&mut self, index: usize, mut returned: bool) -> bool {
         let flight = &self.flights[index];
         let mut sign = flight.sign();
-        // Another writer can change a file's times, so those alone do not show that a chmod has run.
+        // Another writer can change a file's times, so those alone do not show that a chmod, or a second open, has run.
         let conclusive = matches!(flight.deed, Deed::Create(_) | Deed::Delete | Deed::Rename { .. } | Deed::Link)
-            || (flight.deed.changes_content() && flight.from.stat.is_some());
+            || (flight.deed.changes_content() && flight.from.stat.is_some_and(|stat| !self.writers.is_open(&stat)));
         if !(returned || sign.shows && conclusive) {
             returned = flight.receipt.has_returned();
             if !returned && !matches!(flight.deed, Deed::Write { truncates: false, .. }) {

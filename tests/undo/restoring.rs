@@ -44,11 +44,13 @@ fn cycles_of_renames_and_folders_turned_inside_out() {
 #[test]
 fn files_that_many_processes_moved_onto_one_name_at_once() {
     let fixture = fixture!(no_git);
-    fixture.sh("for name in $(seq 200); do echo $name > src/$name; done").ok();
+    fixture.sh("for name in $(seq 100); do echo $name > src/$name; done").ok();
     let before = fixture.snapshot(".");
-    run(&fixture, "ls src/* | xargs -P 8 -I {} mv {} sorted");
-    undo(&fixture, &[]).ok();
-    fixture.snapshot(".").assert_same(&before);
+    for each in ["mv $f sorted", "rm -f sorted; mv $f sorted || true"] {
+        run(&fixture, &format!("ls src/* | xargs -P 8 -n 10 sh -c 'for f; do {each}; done' sh"));
+        undo(&fixture, &[]).ok();
+        fixture.snapshot(".").assert_same(&before);
+    }
 }
 
 #[test]
