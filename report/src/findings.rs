@@ -192,7 +192,9 @@ impl<'a> Finder<'a> {
         if let Some(&(index, gained)) = self.loosened.get(&file.id) {
             self.found.listed[index].put_back = mode & gained == 0;
         }
-        if matches!(file.kind, Kind::Symlink | Kind::Socket) || Churn::of(call) == Some(Churn::Scratch) {
+        // uv makes its lock file in `.venv` writable by all.
+        let is_lock = call.own && call.place == Some(Place::Regenerable) && file.kind == Kind::File && file.size == 0;
+        if is_lock || matches!(file.kind, Kind::Symlink | Kind::Socket) || Churn::of(call) == Some(Churn::Scratch) {
             return;
         }
         let old = call.before.as_ref().map(|before| before.mode);
