@@ -26,7 +26,7 @@ impl Counted {
     pub fn of(path: &Path, stat: &Stat, decision: &Decision, own: bool, first_path: Option<PathBuf>) -> Option<Self> {
         let counts =
             !own && !decision.explicit && decision.place == Place::Project && kind_of(stat.mode) != Kind::Folder;
-        counts.then(|| Self {
+        (counts && !policy::is_compiled(first_path.as_deref().unwrap_or(path))).then(|| Self {
             first_path: first_path.unwrap_or_else(|| path.to_owned()),
             size: stat.size,
             mtime: stat.mtime,

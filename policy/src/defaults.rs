@@ -178,7 +178,8 @@ impl<'a> Case<'a> {
         if !matches!(self.ground, Place::Git | Place::Elsewhere) || self.is_git_lock() {
             return Ok(allowed);
         }
-        let takes_from_git = self.ground == Place::Git && matches!(op, Op::Delete | Op::Rename);
+        let takes_from_git =
+            self.ground == Place::Git && matches!(op, Op::Delete | Op::Rename) && !self.saves_git_setting();
         if self.site.is_in_project() && !takes_from_git {
             return Ok(allowed);
         }
@@ -209,6 +210,14 @@ impl<'a> Case<'a> {
         } else {
             Builtin::ask("elsewhere", "it is outside the project and was there before the run")
         })
+    }
+
+    /// Editors save by renaming over a file, and these files of a repository are meant to be edited.
+    fn saves_git_setting(&self) -> bool {
+        let Touch { op, kind, how, path, .. } = self.touch;
+        let is_setting = [".git/config", ".git/description"].iter().any(|file| path.ends_with(file))
+            || path.parent().is_some_and(|folder| folder.ends_with(".git/hooks") || folder.ends_with(".git/info"));
+        is_setting && (op, kind, how) == (Op::Delete, Kind::File, How::Receives(Kind::File))
     }
 
     pub(crate) fn is_git_lock(&self) -> bool {

@@ -30,7 +30,7 @@ pub use decide::Policy;
 pub use facts::{Facts, Host, Need, Resolved};
 pub use mask::mask_tokens;
 pub use pattern::{CommandPattern, PathPatterns, PatternError, escape_pattern};
-pub use places::{Layout, is_env_file, is_regenerable_name, xdg_home};
+pub use places::{Layout, is_compiled, is_env_file, is_regenerable_name, xdg_home};
 pub use rule::{Anchors, Rule, parse_ops};
 use wording::shown;
 pub use wording::steers_display;

@@ -1,6 +1,7 @@
 //! The policy, through the real binary: its files, its commands, and what it learns from git and from PATH.
 #![allow(clippy::unwrap_used)]
 
+mod everyday;
 mod explain;
 mod files;
 mod git;

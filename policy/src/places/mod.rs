@@ -24,7 +24,15 @@ pub fn is_regenerable_name(name: &OsStr) -> bool {
     let name = name.as_bytes();
     is_one_of(name, table::ALWAYS_REGENERABLE)
         || is_one_of(name, table::REGENERABLE_IF_IGNORED)
+        || table::REGENERABLE_PREFIXES.iter().any(|start| name.starts_with(start.as_bytes()))
         || name.ends_with(b".egg-info")
+}
+
+/// Whether this is an object file or bytecode, or the list of an object's headers. `make clean` removes hundreds.
+pub fn is_compiled(file: &Path) -> bool {
+    let name = last_name(file);
+    file.extension().is_some_and(|extension| is_one_of(extension.as_bytes(), table::COMPILED))
+        || [".o.d", ".o.cmd"].iter().any(|end| name.ends_with(end.as_bytes()))
 }
 
 /// The programs to which a secret or a folder belongs.

@@ -136,14 +136,30 @@ pub(super) const USUAL_ENV_FILES: [&str; 6] =
     [".env", ".env.local", ".env.development", ".env.production", ".env.test", ".envrc"];
 
 /// Regenerable whenever they hold no tracked file.
-pub(super) const ALWAYS_REGENERABLE: &[&str] =
-    &["node_modules", ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
+pub(super) const ALWAYS_REGENERABLE: &[&str] = &[
+    "node_modules",
+    ".venv",
+    "site-packages",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    "CMakeFiles",
+    "autom4te.cache",
+];
 
 /// Regenerable only if git ignores them too.
 pub(super) const REGENERABLE_IF_IGNORED: &[&str] = &[
     "target",
     "build",
+    "builddir",
+    "build-debug",
+    "build-release",
     "dist",
+    "vendor",
+    "_site",
+    "playwright-report",
+    ".pixi",
     "venv",
     "coverage",
     "htmlcov",
@@ -174,9 +190,14 @@ pub(super) const REGENERABLE_IF_IGNORED: &[&str] = &[
     ".zig-cache",
     ".stack-work",
     "dist-newstyle",
-    "cmake-build-debug",
-    "cmake-build-release",
 ];
+
+/// How other such folders' names start.
+pub(super) const REGENERABLE_PREFIXES: &[&str] = &["cmake-build-", ".venv-", "venv-"];
+
+/// Extensions of what compilers leave beside the sources. Not `obj`, `d` or `mod`, which people write too.
+pub(super) const COMPILED: &[&str] =
+    &["o", "lo", "Po", "Plo", "gch", "gcda", "gcno", "pyc", "pyo", "class", "hi", "beam", "elc", "cmi", "cmo", "cmx"];
 
 /// What is below one of these was downloaded, so it is nobody's secret.
 pub(super) const DEPENDENCY_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages", "bower_components"];
