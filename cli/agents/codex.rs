@@ -12,15 +12,16 @@ use super::on_path;
 
 /// Versions from before the server refuse to start with it.
 pub const NO_SERVER: &str = "--no-daemon";
+const SERVER_FOLDER: &str = "app-server-control";
 const CHUNK_BYTES: u64 = 1 << 20;
 
 pub fn state_folder(home: &Path) -> PathBuf {
     std::env::var_os("CODEX_HOME").filter(|value| !value.is_empty()).map_or_else(|| home.join(".codex"), PathBuf::from)
 }
 
-/// Whether a server runs, or once did.
-pub fn has_had_server(home: &Path) -> bool {
-    state_folder(home).join("app-server-control").exists()
+/// Whether a server's socket is there. One that stops takes it away.
+pub fn has_server(home: &Path) -> bool {
+    state_folder(home).join(SERVER_FOLDER).join("app-server-control.sock").exists()
 }
 
 /// Whether `program` takes [`NO_SERVER`]. Asking it would mean running it unguarded, so its executable is searched.
@@ -28,7 +29,7 @@ pub fn has_had_server(home: &Path) -> bool {
 pub fn takes_no_server(program: &Path, home: &Path) -> bool {
     match native_executable(program) {
         Some(file) => contains(file, NO_SERVER.as_bytes()),
-        None => has_had_server(home),
+        None => state_folder(home).join(SERVER_FOLDER).exists(),
     }
 }
 

@@ -49,10 +49,16 @@ struct Session<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Hooking {
     at: usize,
-    pub words: Vec<OsString>,
+    words: Vec<OsString>,
+    /// They change what the agent does, so rules and records see them.
+    is_reported: bool,
 }
 
 impl Hooking {
+    pub fn unreported(&self) -> Vec<OsString> {
+        if self.is_reported { Vec::new() } else { self.words.clone() }
+    }
+
     pub fn apply(&self, argv: &[OsString]) -> Vec<OsString> {
         let (program, arguments) = argv.split_at(self.at.min(argv.len()));
         [program, &self.words, arguments].concat()
@@ -71,18 +77,25 @@ pub fn hooking(argv: &[OsString], store: &Path, home: &Path) -> Result<Hooking> 
     }
     let path = agent.write(store)?;
     let is_loaded = argv.iter().any(|word| word.as_encoded_bytes().ends_with(path.as_os_str().as_encoded_bytes()));
-    Ok(if is_loaded { Hooking::default() } else { Hooking { at, words: agent.arguments(path) } })
+    Ok(if is_loaded { Hooking::default() } else { Hooking { at, words: agent.arguments(path), is_reported: false } })
 }
 
 /// What stops the agent that `argv` starts from working outside the run, if it would.
 pub fn keeping_inside(argv: &[OsString], home: &Path) -> Option<Hooking> {
     let Session { agent, program, at } = find_session(argv)?;
-    (agent == Agent::Codex && codex::takes_no_server(program.as_ref(), home))
-        .then(|| Hooking { at, words: vec![codex::NO_SERVER.into()] })
+    (agent == Agent::Codex && codex::takes_no_server(program.as_ref(), home)).then(|| Hooking {
+        at,
+        words: vec![codex::NO_SERVER.into()],
+        is_reported: true,
+    })
 }
 
 /// Errs towards no: a command may follow options, and Codex starts itself as its own helper.
 pub fn is_codex_session(argv: &[OsString]) -> bool {
+    // Spares most commands the search, which may look at the disk.
+    if !argv.iter().any(|word| memchr::memmem::find(word.as_encoded_bytes(), b"codex").is_some()) {
+        return false;
+    }
     let is_other = |word: &OsString| is_in(CODEX_COMMANDS, word) || word.as_encoded_bytes().starts_with(b"--codex-");
     find_session(argv).is_some_and(|session| session.agent == Agent::Codex && !argv[session.at..].iter().any(is_other))
 }

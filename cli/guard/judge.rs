@@ -94,6 +94,9 @@ impl Judge {
             if intent.deed == Deed::Resize && !decision.absolute {
                 decision.verdict = Verdict::Allow;
             }
+            if let Deed::Exec { argv, .. } = &intent.deed {
+                crate::agents::clients::hold_codex(&mut decision, argv, process, &self.settings.home);
+            }
             Ok(Ruled { decision, own: past.own && intent.spot.stat.is_some(), destroys_own: destroyed_past.own })
         })
     }

@@ -57,11 +57,10 @@ impl Engine {
                 line.path
             ));
         }
-        if let Deed::Exec { argv, .. } = &case.intent.deed {
-            let command = || self.start.argv.iter().map(|word| word.as_path().into()).collect();
-            if let Some(warning) = clients::warning(argv, command, &case.judge.settings.home) {
-                self.recorder.note(warning);
-            }
+        if let Deed::Exec { argv, .. } = &case.intent.deed
+            && let Some(warning) = clients::warning(argv)
+        {
+            self.recorder.note(warning);
         }
         if case.intent.deed.changes_disk()
             && !is_disposable(case.ruled.decision.place)

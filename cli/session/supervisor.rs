@@ -96,7 +96,7 @@ pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> 
 fn launch(plan: &Plan, inheritance: &Inheritance) -> Result<Tracee> {
     let mut launch = Launch {
         argv: plan.hooking.apply(&plan.argv),
-        unreported: plan.hooking.words.clone(),
+        unreported: plan.hooking.unreported(),
         env: vec![(RUN_VARIABLE.into(), plan.id.clone().into())],
         backend: plan.backend,
         trap_reads: plan.settings.policy.traps_reads(),

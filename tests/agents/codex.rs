@@ -2,6 +2,8 @@
 
 use fixture::{Fixture, fixture};
 
+const SOCKET: &str = "~/.codex/app-server-control/app-server-control.sock";
+
 /// An executable that prints its arguments, and whose help is `help`.
 fn compile_codex(fixture: &Fixture, help: &str) {
     let source = format!(
@@ -22,7 +24,7 @@ fn arguments(fixture: &Fixture, line: &str) -> String {
 #[test]
 fn a_session_is_told_to_use_no_server() {
     let fixture = fixture!(no_git);
-    fixture.mkdir("~/.codex/app-server-control");
+    fixture.write(SOCKET, "");
     compile_codex(&fixture, "--no-daemon");
     assert_eq!(arguments(&fixture, "-- codex go"), "--no-daemon;go;");
     assert_eq!(arguments(&fixture, "--no-hooks -- codex resume"), "--no-daemon;resume;");
@@ -54,12 +56,23 @@ fn the_binary_is_found_in_an_npm_package_and_behind_a_shim_a_servers_traces_deci
 }
 
 #[test]
-fn the_summary_warns_of_a_client_that_could_not_be_kept_inside() {
+fn a_session_that_a_script_starts_asks_while_a_server_runs() {
+    let fixture = fixture!(no_git);
+    compile_codex(&fixture, "--no-daemon");
+    assert_eq!(arguments(&fixture, "-- sh -c 'codex go'"), "go;");
+    fixture.write(SOCKET, "");
+    for script in ["codex go", "timeout 60 codex go"] {
+        assert_eq!(fixture.guarded(script).fails().says("without --no-daemon").stdout, "");
+    }
+    fixture.guarded_with(&["--allow", "exec:codex go"], "codex go").ok().prints("go;");
+    fixture.guarded_with(&["--on-ask", "allow"], "timeout 60 codex go").ok();
+    assert_eq!(fixture.log().iter().filter(|call| call["rule"] == "codex-server").count(), 1);
+    fixture.guarded("codex --no-daemon; codex -m x exec go; codex --codex-run-as-apply-patch; which codex").ok();
+}
+
+#[test]
+fn the_summary_warns_of_a_client_that_was_asked_for() {
     let fixture = fixture!(no_git);
     compile_codex(&fixture, "--no-daemon");
     fixture.agent_trace(&["--", "codex", "--remote=unix://"]).ok().says("client of a server");
-    assert_eq!(arguments(&fixture, "-- sh -c 'codex go'"), "go;");
-    fixture.mkdir("~/.codex/app-server-control");
-    fixture.guarded("codex go").ok().says("start it with --no-daemon");
-    arguments(&fixture, "-- sh -c 'codex --no-daemon; codex -m x exec go; codex --codex-run-as-apply-patch'");
 }
