@@ -134,5 +134,6 @@ fn a_store_on_another_file_system() {
     let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
     fixture.give(elsewhere.path());
     fixture.set_env("XDG_STATE_HOME", elsewhere.path());
-    crate::round_trip(&fixture, "ln src/a.c src/twin", "rm -r src; echo x > notes.md; echo y > made");
+    let setup = "ln src/a.c src/twin; ln .gitignore unseen";
+    crate::round_trip(&fixture, setup, "rm -r src .gitignore; echo x > notes.md; echo y > made");
 }

@@ -142,11 +142,14 @@ struct Planner<'a, 'h> {
     returned: FxHashSet<SlotId>,
     /// New files that stand for old ones.
     adopted: FxHashSet<NodeId>,
+    /// The entries of the folders that had to be listed, by inode number.
+    listings: FxHashMap<Folder, FxHashMap<u64, Spot>>,
     is_blind: bool,
 }
 
 pub(crate) fn make<'a>(layout: &'a Layout<'a>, hands: &mut Hands<'a>, progress: Progress) -> Plan {
-    let (plan, stand_ins, makers, vacating, staying, surplus, returned, adopted, is_blind) = Default::default();
+    let (plan, stand_ins, makers, vacating, staying, surplus, returned, adopted, listings, is_blind) =
+        Default::default();
     let tree = layout.tree;
     let mut planner = Planner {
         layout,
@@ -160,6 +163,7 @@ pub(crate) fn make<'a>(layout: &'a Layout<'a>, hands: &mut Hands<'a>, progress: 
         surplus,
         returned,
         adopted,
+        listings,
         is_blind,
     };
     planner.plan_folders();
