@@ -85,7 +85,7 @@ pub(super) const ZONES: &[(Zone, &str)] = &[
         $XDG_CONFIG_HOME/turborepo $XDG_CONFIG_HOME/astro ~/.java/.userPrefs ~/.bash_history ~/.zsh_history ~/.python_history
         ~/.node_repl_history ~/.sqlite_history ~/.psql_history ~/.lesshst $XDG_STATE_HOME/lesshst ~/.viminfo ~/.wget-hsts",
     ),
-    (Zone::AgentState, "~/.claude.json* $XDG_STATE_HOME/claude $XDG_DATA_HOME/claude $XDG_CACHE_HOME/opencode"),
+    (Zone::AgentState, "~/.claude.json* $XDG_STATE_HOME/claude $XDG_DATA_HOME/claude $XDG_CACHE_HOME/opencode $XDG_DATA_HOME/opentui"),
     // Claude Code registers a handler for its links when it starts on a terminal.
     (Zone::AgentState, "$XDG_DATA_HOME/applications/claude-code-url-handler.desktop $XDG_CONFIG_HOME/mimeapps.list*"),
     // What a person wrote or installed, inside a folder that is otherwise a cache.

@@ -194,7 +194,7 @@ fn tools_and_agents_need_no_configuration() {
         ~/.config/go/telemetry/local/a ~/.m2/repository/a ~/.gradle/daemon/a";
     let states = "~/.claude/a ~/.claude.json ~/.claude.json.tmp.1 ~/c/a ~/.codex/a /srv/codex/a ~/.gemini/.env ~/.pi/a
         ~/.config/opencode/a ~/.local/share/opencode/snapshot/.git/a ~/.local/state/opencode/a ~/.cache/opencode/a
-        ~/.local/share/applications/claude-code-url-handler.desktop ~/.config/mimeapps.list";
+        ~/.local/share/applications/claude-code-url-handler.desktop ~/.config/mimeapps.list ~/.local/share/opentui/a";
     for (paths, expected) in [(caches, "allow @cache"), (states, "allow @agent-state +always")] {
         let lines =
             paths.split_whitespace().map(|path| format!("update {path} => {expected}\ndelete {path} => {expected}\n"));
