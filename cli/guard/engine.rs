@@ -124,7 +124,7 @@ impl Engine {
                 _ => break intent,
             }
         };
-        if self.is_own_business(&held.call, &intent) {
+        if self.is_own_business(&intent) {
             return Ok(Reply::Allow);
         }
         if self.pauses > 0 && intent.deed.changes_disk() {
@@ -149,12 +149,9 @@ impl Engine {
         self.writers.prolong(stat, call.thread(), call.receipt())
     }
 
-    /// That, or a write to an inherited stream.
-    fn is_own_business(&mut self, call: &HeldCall, intent: &Intent) -> bool {
+    /// A write to an inherited stream.
+    fn is_own_business(&self, intent: &Intent) -> bool {
         let Some(stat) = &intent.spot.stat else { return false };
-        if intent.deed == Deed::Times && self.sets_times_while_writing(call, stat) {
-            return true;
-        }
         (intent.deed.changes_content() || intent.deed == Deed::Times) && self.inherited.contains(&inode(stat))
     }
 

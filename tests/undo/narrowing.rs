@@ -70,6 +70,14 @@ fn a_file_that_was_open_comes_back_as_next_kept_and_undo_says_so() {
 }
 
 #[test]
+fn a_time_that_was_set_right_after_a_write_goes_back() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "exec 3> made; mkdir $TMPDIR/here; touch -c -d @5 made");
+    undo(&fixture, &["--to", &mark(&fixture, "here")]).ok();
+    assert_ne!(fixture.sh("stat -c %Y made").ok().stdout, "5\n");
+}
+
+#[test]
 fn a_window_goes_back_alone_and_without_its_temporary_files() {
     let fixture = fixture!(no_git);
     run(&fixture, "sed -i d notes.md; rm -r ~/other; echo x > made");
