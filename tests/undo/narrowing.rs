@@ -78,6 +78,14 @@ fn a_time_that_was_set_right_after_a_write_goes_back() {
 }
 
 #[test]
+fn a_link_that_the_run_made_and_removed_rejoins_its_file() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "ln src/a.c twin; mv src lib; mkdir $TMPDIR/here; mv lib out; echo junk > twin; rm twin");
+    undo(&fixture, &["--to", &mark(&fixture, "here")]).ok();
+    assert_eq!(fixture.sh("test twin -ef lib/a.c; cat twin").ok().stdout, "proj/src/a.c\n");
+}
+
+#[test]
 fn a_window_goes_back_alone_and_without_its_temporary_files() {
     let fixture = fixture!(no_git);
     run(&fixture, "sed -i d notes.md; rm -r ~/other; echo x > made");

@@ -4,6 +4,7 @@
 //! earlier undo left counts as the run's own work. An undo made while the run was live takes its place by time.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use policy::Op;
@@ -11,6 +12,7 @@ use record::history::{History, Marks, Tree};
 use record::{Call, Entry, FileId, Outcome, Run, RunInfo, RunState, State, Store, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::links::EarlierLinks;
 use crate::recorder::SCAFFOLDING;
 use crate::{Error, Result, Scope, git};
 
@@ -29,6 +31,8 @@ pub(crate) struct Replayed {
     pub settled: Vec<Outcome>,
     /// Files that may have been written to, through a descriptor that was already open, after `since`.
     pub were_open: Vec<Text>,
+    /// Names that files with hard links may have had at `since`.
+    pub linked_names: FxHashMap<FileId, Vec<PathBuf>>,
     pub damage: Vec<String>,
 }
 
@@ -93,7 +97,7 @@ impl Replayed {
         };
         let base = scope.to.or_else(|| scope.calls.as_ref()?.first().copied()).unwrap_or(0);
         let (mut since, mut ended, mut last) = ((base == 0).then_some(run.start().time), None, 0);
-        let mut earlier = Earlier::default();
+        let (mut earlier, mut links) = (Earlier::default(), EarlierLinks::default());
         for entry in run.entries()? {
             let Some(entry) = reader.undamaged(entry) else { continue };
             if let Entry::Call(call) = &entry {
@@ -105,6 +109,7 @@ impl Replayed {
                 }
             }
             earlier.follow(&entry, since, scope);
+            links.follow(&entry, since.is_none());
             match entry {
                 Entry::End(end) => ended = Some(end.time),
                 _ if since.is_none() => {}
@@ -121,7 +126,16 @@ impl Replayed {
         let settled = if last_ended { Vec::new() } else { history.settle_by_disk() };
         let since = since.or(ended).unwrap_or_else(Timestamp::now);
         let (ended, were_open) = (ended.filter(|_| all_ended), earlier.written_later);
-        Ok(Self { tree: history.into_tree(), runs, since, ended, settled, were_open, damage })
+        Ok(Self {
+            tree: history.into_tree(),
+            runs,
+            since,
+            ended,
+            settled,
+            were_open,
+            linked_names: links.by_file(),
+            damage,
+        })
     }
 
     pub fn is_redo(&self) -> bool {

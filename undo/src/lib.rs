@@ -16,6 +16,7 @@ mod family;
 mod git;
 mod hands;
 mod layout;
+mod links;
 mod outcome;
 mod plan;
 mod recorder;

@@ -2,7 +2,7 @@
 //!
 //! Its *body* is the inode that the wanted names will share. In order of preference that is the file itself, under any
 //! name that it still has; a new file that is its exact likeness, as an earlier undo leaves; the inode by way of the
-//! store's anchor or of a neighbour, if it has names that no record shows; or a copy.
+//! store's anchor or of a twin, if it has names that no record shows; or a copy.
 
 use policy::{Kind, Place};
 use record::State;
@@ -139,7 +139,8 @@ impl Planner<'_, '_> {
         }
         let anchors = self.tree.anchors(case.node);
         if anchors.is_empty() {
-            return self.neighbour(case, &last);
+            let (at, found) = self.find_twin(&first, &last, case.missing.first()?.1.folder)?;
+            return Some(Body { at, sight: if last.open { Sight::Unsure(found) } else { Sight::AsLeft(Some(found)) } });
         }
         anchors.iter().find_map(|(journal, file)| {
             let path = self.layout.replayed.runs.get(*journal as usize)?.kept_path(file)?;
@@ -149,24 +150,6 @@ impl Planner<'_, '_> {
                 found.id.is_same_inode(last.id) && last.leads_to(&found) && found.links as usize > anchors.len();
             is_fit.then_some(Body { at, sight: Sight::AsLeft(Some(found)) })
         })
-    }
-
-    /// A store on another file system holds no anchor. The tree is never scanned, but the file's own folder is.
-    fn neighbour(&mut self, case: &Case, last: &State) -> Option<Body> {
-        let folder = case.missing.first()?.1.folder;
-        if !self.listings.contains_key(&folder) {
-            let names = self.hands.folders.spot(folder).filter(|_| !self.makers.contains_key(&folder));
-            let names = names.and_then(|at| self.hands.list(&at).ok()).unwrap_or_default();
-            let by_inode = |name| {
-                let at = Spot { folder, name };
-                Some((self.hands.look(&at).ok()??.id.1, at))
-            };
-            let files = names.into_iter().filter_map(by_inode).collect();
-            self.listings.insert(folder, files);
-        }
-        let at = self.listings.get(&folder)?.get(&last.id.1).filter(|at| self.occupant(at).is_none())?.clone();
-        let found = self.hands.look(&at).ok()?.filter(|found| found.id == last.id && last.leads_to(found))?;
-        Some(Body { at, sight: if last.open { Sight::Unsure(found) } else { Sight::AsLeft(Some(found)) } })
     }
 
     fn put_missing(&mut self, case: &mut Case, body: Option<&Body>) {

@@ -16,6 +16,7 @@ mod repositories;
 mod sight;
 mod staging;
 mod times;
+mod twins;
 
 use record::State;
 use record::history::{NodeId, SlotId, Tree};
