@@ -74,6 +74,11 @@ fn hard_links_to_symlinks_and_pipes() {
 }
 
 #[test]
+fn a_pipe_whose_time_was_set_first() {
+    round_trip(&fixture!(no_git), "mkfifo stays goes", "touch -c -d @5 stays goes; rm goes");
+}
+
+#[test]
 fn read_only_and_closed_folders_and_files() {
     round_trip(
         &fixture!(no_git),

@@ -219,8 +219,11 @@ impl<'a> Layout<'a> {
         let slot = self.tree.slot(slot);
         let by_default = self.replayed.is_redo() || !matches!(slot.place, Some(Place::Cache | Place::AgentState));
         let is_in_window = self.scope.calls.is_none() || slot.marked;
+        // The policy counts any write to a pipe or a socket, even of its time, as one to a device.
+        let is_stream =
+            slot.first.or(slot.now).is_some_and(|node| matches!(self.tree.node(node).kind, Kind::Fifo | Kind::Socket));
         is_in_window
-            && slot.place != Some(Place::Device)
+            && (slot.place != Some(Place::Device) || is_stream)
             && if self.scope.paths.is_some() { is_named } else { by_default }
     }
 
