@@ -11,8 +11,14 @@ type Part = fn(&Fixture) -> anyhow::Result<()>;
 
 pub fn run(only: &str) -> anyhow::Result<()> {
     heading(&["Load", "Time", "Peak memory"])?;
-    let parts: [(&str, Part); 5] =
-        [("ordinary", ordinary), ("files", files), ("processes", processes), ("question", question), ("runs", runs)];
+    let parts: [(&str, Part); 6] = [
+        ("ordinary", ordinary),
+        ("files", files),
+        ("undo", undo),
+        ("processes", processes),
+        ("question", question),
+        ("runs", runs),
+    ];
     parts.iter().filter(|(name, _)| name.contains(only)).try_for_each(|(_, part)| part(&workshop()?))
 }
 
@@ -37,11 +43,22 @@ fn ordinary(fixture: &Fixture) -> anyhow::Result<()> {
 fn files(fixture: &Fixture) -> anyhow::Result<()> {
     supervised(fixture, "100,000 files written", "load fill tenth 100000")?;
     supervised(fixture, "1,000,000 files written", "load fill whole 1000000")?;
-    for report in ["log --json", "timeline", "changes", "export --format otlp"] {
-        sh(fixture, &format!("/usr/bin/time -f '%e %M' -o $TMPDIR/usage agent-trace {report} > /dev/null"))?;
-        let usage = fixture.read(fixture.tmp().join("usage"));
-        let (seconds, kilobytes) = usage.trim().split_once(' ').context("no figures from time")?;
-        figures(&format!("`{report}` on those 1,000,000 calls"), seconds.parse()?, kilobytes.parse()?)?;
+    ["log --json", "timeline", "changes", "export --format otlp"]
+        .iter()
+        .try_for_each(|report| subcommand(fixture, &format!("`{report}` on those 1,000,000 calls"), report))
+}
+
+fn subcommand(fixture: &Fixture, name: &str, words: &str) -> anyhow::Result<()> {
+    sh(fixture, &format!("/usr/bin/time -f '%e %M' -o $TMPDIR/usage agent-trace {words} > /dev/null"))?;
+    let usage = fixture.read(fixture.tmp().join("usage"));
+    let (seconds, kilobytes) = usage.trim().split_once(' ').context("no figures from time")?;
+    figures(name, seconds.parse()?, kilobytes.parse()?)
+}
+
+fn undo(fixture: &Fixture) -> anyhow::Result<()> {
+    for (files, count) in [("10,000", 10_000), ("100,000", 100_000)] {
+        sh(fixture, &format!("load fill d{count} {count}; agent-trace --allow delete:d{count} -- rm -r d{count}"))?;
+        subcommand(fixture, &format!("`undo --apply` of {files} deleted files"), "undo --apply")?;
     }
     Ok(())
 }
