@@ -9,7 +9,7 @@ use record::{Closed, Entry};
 use super::Guard;
 use super::disk::{self, inode, is_within};
 use super::engine::Engine;
-use super::writers::Found;
+use super::probes::Found;
 
 const TICK: Duration = Duration::from_millis(15);
 const TENDING: Duration = Duration::from_secs(2);

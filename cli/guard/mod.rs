@@ -13,6 +13,7 @@ mod lines;
 mod notes;
 mod origins;
 mod outcomes;
+mod probes;
 mod questions;
 mod recognise;
 mod recorder;

@@ -3,17 +3,16 @@
 //! `close` is not trapped. The clock asks the kernel whether a file still has a writer, and then records the file as
 //! the run left it: a later difference is someone else's work, which undo must spare.
 
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use policy::Kind;
-use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::fs::{Mode, OFlags};
+use rustc_hash::FxHashMap;
 use tracer::{Receipt, Stat};
 
-use super::disk::{self, Inode, inode, is_within, kind_of, rebased};
+use super::disk::{Inode, inode, is_within, kind_of, rebased};
+use super::probes::{Found, Gate, Probe, Round};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -30,66 +29,6 @@ struct OpenFile {
     paths: Vec<PathBuf>,
     since: Instant,
     next_look: Instant,
-}
-
-/// Files that a call has touched since the present round of probes was drawn up.
-///
-/// A probe holds a lease for a moment, which would fail a non-blocking open. It holds this lock meanwhile, and a call
-/// passes through the lock before it is released.
-#[derive(Default)]
-pub struct Gate(Mutex<FxHashSet<Inode>>);
-
-impl Gate {
-    fn touched(&self) -> MutexGuard<'_, FxHashSet<Inode>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub struct Probe {
-    pub file: Inode,
-    pub path: PathBuf,
-    pub found: Found,
-}
-
-pub enum Found {
-    /// With the checksum of a small file.
-    Closed(Stat, Option<u32>),
-    /// Still open, or on a file system that will not say.
-    Open(Stat),
-    /// Someone else has moved or replaced it.
-    Lost,
-    NotLooked,
-}
-
-/// One round of probes, made off the engine's lock.
-pub struct Round {
-    pub probes: Vec<Probe>,
-    gate: Arc<Gate>,
-}
-
-impl Round {
-    pub fn run(&mut self) {
-        for probe in &mut self.probes {
-            let touched = self.gate.touched();
-            if !touched.contains(&probe.file) {
-                probe.found = disk::with_at(&probe.path, |at| look(at, probe.file));
-            }
-        }
-    }
-}
-
-fn look(at: disk::At<'_>, file: Inode) -> Found {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    // Only those who may take a lease may ask for `NOATIME`.
-    let opened = rustix::fs::openat(at.0, at.1, flags | OFlags::NOATIME, Mode::empty()).ok();
-    let closed = opened.filter(|file| matches!(tracer::has_writers(file.as_fd()), Ok(false)));
-    match Stat::at(at.0, at.1) {
-        Ok(Some(stat)) if inode(&stat) == file && closed.is_some() => {
-            Found::Closed(stat, closed.and_then(|file| record::small_checksum(&file.into())))
-        }
-        Ok(Some(stat)) if inode(&stat) == file => Found::Open(stat),
-        _ => Found::Lost,
-    }
 }
 
 impl Writers {
@@ -117,7 +56,7 @@ impl Writers {
     pub fn prolong(&mut self, stat: &Stat, thread: i32, receipt: Receipt) -> bool {
         let Some(file) = self.open.get_mut(&inode(stat)) else { return false };
         file.next_look = Instant::now();
-        self.gate.touched().insert(inode(stat));
+        self.gate.pass(inode(stat));
         self.unfinished.insert(thread, (inode(stat), receipt));
         true
     }
@@ -129,7 +68,7 @@ impl Writers {
     /// A call on this file is about to be released, so a probe made meanwhile says nothing.
     pub fn touch(&self, stat: &Stat) {
         if self.is_open(stat) {
-            self.gate.touched().insert(inode(stat));
+            self.gate.pass(inode(stat));
         }
     }
 
@@ -170,7 +109,7 @@ impl Writers {
 
     /// The files that are due, or `all`, less those for which `busy` holds.
     pub fn draw_round(&mut self, all: bool, busy: impl Fn(Inode, &Path) -> bool) -> Round {
-        self.gate.touched().clear();
+        self.gate.begin_round();
         self.unfinished.retain(|_, (_, receipt)| !receipt.has_returned());
         let now = Instant::now();
         let mut probes = Vec::new();
@@ -188,7 +127,7 @@ impl Writers {
     /// Whether what `probe` found still holds. If so, a file that it found closed or lost is forgotten.
     pub fn accept(&mut self, probe: &Probe) -> bool {
         let unmoved = self.open.get(&probe.file).is_some_and(|file| file.paths.contains(&probe.path));
-        let holds = unmoved && !self.gate.touched().contains(&probe.file);
+        let holds = unmoved && !self.gate.is_touched(probe.file);
         if holds && matches!(probe.found, Found::Closed(..) | Found::Lost) {
             self.open.remove(&probe.file);
         }

@@ -47,10 +47,9 @@ fn open_unreadable(dir: BorrowedFd, name: &Path) -> Result<OwnedFd, Errno> {
 }
 
 /// The CRC-32 of a file that is small enough to read in passing.
-pub fn small_checksum(file: &File) -> Option<u32> {
+pub fn small_checksum(file: &File, size: u64) -> Option<u32> {
     const MOST: u64 = 64 << 10;
-    let found = file.metadata().ok().filter(|found| found.is_file() && found.len() <= MOST)?;
-    let mut content = vec![0; found.len() as usize];
+    let mut content = (size <= MOST).then(|| vec![0; size as usize])?;
     file.read_exact_at(&mut content, 0).ok()?;
     Some(crc32fast::hash(&content))
 }

@@ -16,6 +16,9 @@ use crate::request::{Base, Last, PathArg};
 
 /// Enough for a shared library or a Debian alternative.
 const MOST_LINKS: usize = 4;
+/// Most of a build's reads are of headers and libraries. No package makes a folder there a symlink into `/proc`.
+const INSTALLED: [&[u8]; 6] =
+    [b"/lib/", b"/usr/lib/", b"/usr/lib64/", b"/usr/include/", b"/usr/local/include/", b"/usr/share/"];
 
 impl Caller<'_> {
     pub fn glance(self, path: &PathArg, is_plain: &dyn Fn(&[u8]) -> bool) -> Glance {
@@ -47,6 +50,7 @@ impl Caller<'_> {
         let (folders, name) = path.split();
         let target = match link {
             Some(link) => read_link(link.as_fd(), c"").ok()?,
+            None if path.is_absolute() => read_link(CWD, path.bytes.as_slice()).ok()?,
             None => read_link(CWD, join(self.link_to(path.base).into_bytes(), name)).ok()?,
         };
         let bytes = if target.starts_with(b"/") { target } else { [folders, &target].concat() };
@@ -65,8 +69,11 @@ impl Caller<'_> {
         if folders.is_empty() {
             return Ok((Located::at(CWD, &join(self.link_to(path.base).into_bytes(), name))?, None));
         }
+        if same_view && is_installed(folders) {
+            return Ok((Located::at(CWD, &path.bytes)?, None));
+        }
         let file = if path.is_absolute() && same_view {
-            // A walk that stays on the root's mount cannot meet `/proc` either. This serves `/lib`, a symlink.
+            // A walk that stays on the root's mount cannot meet `/proc` either.
             open(CWD, &path.bytes, ResolveFlags::NO_SYMLINKS).or_else(|error| match error {
                 Errno::LOOP => open(CWD, &path.bytes, ResolveFlags::NO_XDEV),
                 _ => Err(error),
@@ -120,6 +127,10 @@ impl Caller<'_> {
         let through_link = join(self.link_to(path.base).into_bytes(), &path.bytes);
         matches!(Located::at(CWD, &through_link), Err(Errno::NOENT))
     }
+}
+
+fn is_installed(folders: &[u8]) -> bool {
+    INSTALLED.iter().any(|top| folders.starts_with(top)) && components(folders).all(|name| name != b"..")
 }
 
 fn ends_in_plain_name(path: &PathArg) -> bool {

@@ -96,7 +96,11 @@ impl Planner<'_, '_> {
     /// An edit can keep a file's size and time. One that cannot be read is judged by those alone.
     fn has_content_as_left(&mut self, node: NodeId, at: &Spot) -> bool {
         let Some(left) = self.tree.last_checksum(node) else { return true };
-        self.hands.open_to_read(at).ok().and_then(|file| record::small_checksum(&file)).is_none_or(|now| now == left)
+        self.hands
+            .open_to_read(at)
+            .ok()
+            .and_then(|file| record::small_checksum(&file, file.metadata().ok()?.len()))
+            .is_none_or(|now| now == left)
     }
 
     /// `--path` names it and nothing stands there: the user has moved their version aside, to get the earlier one.
