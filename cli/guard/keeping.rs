@@ -131,7 +131,7 @@ impl Keeping {
             _ => state.unkept = Some(Unkept::Disposable),
         }
         if keep != Keep::No && state.kept.as_ref().is_none_or(|kept| kept.how != KeptHow::Link) {
-            state.xattrs = record::read_xattrs(spot.at().0, spot.at().1).ok();
+            state.xattrs = record::read_own_xattrs(spot.at().0, spot.at().1).ok();
         }
         Ok(())
     }

@@ -207,7 +207,7 @@ impl Engine {
         Some(disk::with_at(flight.last_path(), |at| {
             let mut after = self.state_of(&now, at);
             if matches!(flight.deed, Deed::Xattr | Deed::Chmod { .. }) {
-                after.xattrs = record::read_xattrs(at.0, at.1).ok();
+                after.xattrs = record::read_own_xattrs(at.0, at.1).ok();
             }
             after
         }))

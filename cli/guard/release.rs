@@ -55,7 +55,7 @@ impl Engine {
             (Deed::Write { .. } | Deed::Resize, _) => (&intent.spot, &mut line.before, Harm::Overwrites),
             (Deed::Chmod { .. } | Deed::Chown | Deed::Xattr | Deed::Times, _) => {
                 if let Some(before) = &mut line.before {
-                    before.xattrs = record::read_xattrs(intent.spot.at().0, intent.spot.at().1).ok();
+                    before.xattrs = record::read_own_xattrs(intent.spot.at().0, intent.spot.at().1).ok();
                 }
                 return Ok(None);
             }

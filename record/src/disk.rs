@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use policy::Kind;
-use rustix::fs::{self, AtFlags, FileType, StatxFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 
 use crate::{FileId, State, Text};
@@ -58,16 +59,25 @@ impl State {
 
 /// The extended attributes of `name` in `dir`, sorted by name, with values in hex.
 pub fn read_xattrs(dir: BorrowedFd, name: &Path) -> io::Result<Vec<(Text, String)>> {
+    raw_xattrs(dir, name, false).map(in_hex)
+}
+
+/// The same, also where the file is ours but may not be read.
+pub fn read_own_xattrs(dir: BorrowedFd, name: &Path) -> io::Result<Vec<(Text, String)>> {
+    raw_xattrs(dir, name, true).map(in_hex)
+}
+
+fn in_hex(xattrs: Vec<(Text, Vec<u8>)>) -> Vec<(Text, String)> {
     let hex = |value: Vec<u8>| {
         value.iter().fold(String::new(), |mut hex, byte| {
             let _ = write!(hex, "{byte:02x}");
             hex
         })
     };
-    Ok(raw_xattrs(dir, name)?.into_iter().map(|(name, value)| (name, hex(value))).collect())
+    xattrs.into_iter().map(|(name, value)| (name, hex(value))).collect()
 }
 
-pub(crate) fn raw_xattrs(dir: BorrowedFd, name: &Path) -> io::Result<Vec<(Text, Vec<u8>)>> {
+pub(crate) fn raw_xattrs(dir: BorrowedFd, name: &Path, may_lend: bool) -> io::Result<Vec<(Text, Vec<u8>)>> {
     // The xattr calls gained an `at` form only in Linux 6.13.
     let path = if dir.as_raw_fd() == fs::CWD.as_raw_fd() { name.to_owned() } else { descriptor_path(dir).join(name) };
     let names = match read_sized(|buffer| fs::llistxattr(&path, buffer)) {
@@ -75,10 +85,16 @@ pub(crate) fn raw_xattrs(dir: BorrowedFd, name: &Path) -> io::Result<Vec<(Text, 
         names => names?,
     };
     let mut xattrs = Vec::new();
-    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(std::ffi::OsStr::from_bytes) {
-        match read_sized(|buffer| fs::lgetxattr(&path, name, buffer)) {
+    for key in names.split(|&byte| byte == 0).filter(|key| !key.is_empty()).map(std::ffi::OsStr::from_bytes) {
+        let value = match read_sized(|buffer| fs::lgetxattr(&path, key, buffer)) {
+            Err(Errno::ACCESS) if may_lend => {
+                lend_read(dir, name, |path| read_sized(|buffer| fs::getxattr(path, key, buffer)))
+            }
+            value => value,
+        };
+        match value {
             Err(Errno::NODATA) => {}
-            value => xattrs.push((name.into(), value?)),
+            value => xattrs.push((key.into(), value?)),
         }
     }
     xattrs.sort();
@@ -97,6 +113,27 @@ fn read_sized(read: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8
         Err(Errno::RANGE) => attempt(1 << 16),
         result => result,
     }
+}
+
+/// Lends the owner of a file or folder read permission while `read` uses the path that it is given.
+pub(crate) fn lend_read<T>(
+    dir: BorrowedFd,
+    name: &Path,
+    read: impl FnOnce(&Path) -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    // Or one thread would take another's loan for the file's own mode.
+    static LENDING: Mutex<()> = Mutex::new(());
+    let _alone = LENDING.lock().unwrap_or_else(PoisonError::into_inner);
+    let handle = fs::openat(dir, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let raw_mode = fs::fstat(&handle)?.st_mode;
+    if !matches!(FileType::from_raw_mode(raw_mode), FileType::RegularFile | FileType::Directory) {
+        return Err(Errno::ACCESS);
+    }
+    let (path, mode) = (descriptor_path(handle.as_fd()), Mode::from_raw_mode(raw_mode));
+    fs::chmod(&path, mode | Mode::RUSR).map_err(|_| Errno::ACCESS)?;
+    let result = read(&path);
+    fs::chmod(&path, mode)?;
+    result
 }
 
 pub(crate) fn descriptor_path(file: BorrowedFd) -> PathBuf {

@@ -15,7 +15,7 @@ mod state;
 mod store;
 pub mod text;
 
-pub use disk::read_xattrs;
+pub use disk::{read_own_xattrs, read_xattrs};
 pub use entry::*;
 pub use error::{Error, Result};
 pub use id::new_run_id;

@@ -27,6 +27,15 @@ fn extended_attributes_of_deleted_and_of_replaced_files() {
 }
 
 #[test]
+fn extended_attributes_of_what_may_not_be_read() {
+    let fixture = fixture!(no_git);
+    let setup =
+        "mkdir box; setfattr -n user.a -v 1 notes.md src/a.c src/b.c box; chmod 200 notes.md src/*; chmod 300 box";
+    let script = "setfattr -n user.a -v 2 notes.md box; setfattr -x user.a src/a.c; echo new > src/b.c; rm src/b.c";
+    round_trip(&fixture, setup, script);
+}
+
+#[test]
 fn content_that_changed_under_the_same_size_and_time() {
     round_trip(&fixture!(no_git), "cp -p notes.md stamp", "printf X 1<> notes.md; touch -r stamp notes.md");
 }

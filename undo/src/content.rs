@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 
 use policy::Kind;
 use record::history::{NodeId, Version};
@@ -113,15 +113,8 @@ impl Original {
     }
 }
 
-/// The extended attributes of a kept link. Reading them takes read permission, which is lent if need be.
+/// The extended attributes of a kept link.
 fn carried_xattrs(kept: &File) -> io::Result<Vec<(Text, String)>> {
     let path = descriptor_path(kept.as_fd()).read_link()?;
-    let read = || record::read_xattrs(rustix::fs::CWD, Path::new(&path));
-    read().or_else(|_| {
-        let permissions = kept.metadata()?.permissions();
-        kept.set_permissions(std::fs::Permissions::from_mode(permissions.mode() | 0o400))?;
-        let xattrs = read();
-        kept.set_permissions(permissions)?;
-        xattrs
-    })
+    record::read_own_xattrs(rustix::fs::CWD, &path)
 }

@@ -2,16 +2,15 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use crc32fast::Hasher;
-use rustix::fs::{self, FileType, Mode, OFlags, SeekFrom};
+use rustix::fs::{self, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
-use crate::disk::descriptor_path;
+use crate::disk::lend_read;
 
 const BUFFER: u64 = 256 << 10;
 /// A FIFO or a terminal may have taken the file's place, and must neither block nor attach.
@@ -22,28 +21,11 @@ pub(crate) fn open(dir: BorrowedFd, name: &Path) -> io::Result<(File, Metadata)>
     let attempt = |flags| fs::openat(dir, name, READ | OFlags::NOFOLLOW | flags, Mode::empty());
     let file = File::from(match attempt(OFlags::NOATIME) {
         Err(Errno::PERM) => attempt(OFlags::empty()),
-        Err(Errno::ACCESS) => open_unreadable(dir, name).map_err(|_| Errno::ACCESS),
+        Err(Errno::ACCESS) => lend_read(dir, name, |path| fs::open(path, READ | OFlags::NOATIME, Mode::empty())),
         opened => opened,
     }?);
     let found = file.metadata()?;
     if found.is_file() { Ok((file, found)) } else { Err(io::Error::other("it is not a regular file")) }
-}
-
-/// Lends the owner read permission for the length of one `open`.
-fn open_unreadable(dir: BorrowedFd, name: &Path) -> Result<OwnedFd, Errno> {
-    // Or one thread would take another's loan for the file's own mode.
-    static LENDING: Mutex<()> = Mutex::new(());
-    let _alone = LENDING.lock().unwrap_or_else(PoisonError::into_inner);
-    let handle = fs::openat(dir, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-    let raw_mode = fs::fstat(&handle)?.st_mode;
-    if FileType::from_raw_mode(raw_mode) != FileType::RegularFile {
-        return Err(Errno::ACCESS);
-    }
-    let (path, mode) = (descriptor_path(handle.as_fd()), Mode::from_raw_mode(raw_mode));
-    fs::chmod(&path, mode | Mode::RUSR)?;
-    let opened = fs::open(&path, READ | OFlags::NOATIME, Mode::empty());
-    fs::chmod(&path, mode)?;
-    opened
 }
 
 /// The CRC-32 of a file that is small enough to read in passing.

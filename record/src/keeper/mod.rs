@@ -132,7 +132,7 @@ impl Keeper {
         let (copy_name, copy, _) = self.account.in_place_of(worth, bytes, || self.duplicate(worth, &source, &found))?;
         let swap = || {
             // Labels and attributes that only root may set are no reason to give up the content.
-            for (key, value) in raw_xattrs(shelf, name).unwrap_or_default() {
+            for (key, value) in raw_xattrs(shelf, name, true).unwrap_or_default() {
                 let _ = fs::fsetxattr(&copy, &key.0, &value, XattrFlags::empty());
             }
             copy.set_permissions(found.permissions())?;
