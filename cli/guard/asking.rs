@@ -102,20 +102,16 @@ impl Raised {
     }
 
     fn radius(&self, claim: &Claim, judge: &Judge) -> Radius {
-        let mut radius = Radius::default();
-        if matches!(claim.op, Op::Exec | Op::Listen) {
-            return radius;
-        }
-        let survey = Survey::new(judge, &self.process, true);
-        match &claim.scope.trees {
-            Some(trees) => {
-                let tallies =
-                    trees.roots.iter().map(|root| survey.tally(root, trees.recursive, trees.mirror.as_deref()));
-                tallies.for_each(|tally| radius.absorb(&tally.radius));
+        let survey = Survey::new(judge, &self.process);
+        let measure = |root: &Path, recursive, mirror| survey.tally(root, recursive, mirror).for_question(judge);
+        match (&claim.scope.radius, &claim.scope.trees) {
+            _ if matches!(claim.op, Op::Exec | Op::Listen) => Radius::default(),
+            (Some(known), _) => Radius::clone(known),
+            (None, Some(trees)) => {
+                trees.roots.iter().map(|root| measure(root, trees.recursive, trees.mirror.as_deref())).sum()
             }
-            None => radius = survey.tally(&claim.scope.root, true, None).radius,
+            (None, None) => measure(&claim.scope.root, true, None),
         }
-        radius
     }
 
     fn headline(&self, claim: &Claim, argv: &[Text]) -> String {

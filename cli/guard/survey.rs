@@ -26,11 +26,12 @@ impl Counted {
     pub fn of(path: &Path, stat: &Stat, decision: &Decision, own: bool, first_path: Option<PathBuf>) -> Option<Self> {
         let counts =
             !own && !decision.explicit && decision.place == Place::Project && kind_of(stat.mode) != Kind::Folder;
-        (counts && !policy::is_compiled(first_path.as_deref().unwrap_or(path))).then(|| Self {
-            first_path: first_path.unwrap_or_else(|| path.to_owned()),
-            size: stat.size,
-            mtime: stat.mtime,
-        })
+        (counts && !policy::is_compiled(first_path.as_deref().unwrap_or(path)))
+            .then(|| Self::new(path, stat, first_path))
+    }
+
+    fn new(path: &Path, stat: &Stat, first_path: Option<PathBuf>) -> Self {
+        Self { first_path: first_path.unwrap_or_else(|| path.to_owned()), size: stat.size, mtime: stat.mtime }
     }
 
     pub fn git_can_restore(&self, judge: &Judge) -> Result<bool, policy::Need> {
@@ -45,6 +46,10 @@ pub struct Amount {
 }
 
 impl Amount {
+    pub fn of<'a>(files: impl Iterator<Item = &'a Counted>) -> Self {
+        files.fold(Self::default(), |sum, file| sum.plus(Self { files: 1, bytes: file.size }))
+    }
+
     pub fn add(&mut self, size: u64) {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(size);
@@ -69,14 +74,16 @@ pub struct Radius {
     pub disposable_files: u64,
 }
 
-impl Radius {
-    pub fn absorb(&mut self, other: &Self) {
-        self.all = self.all.plus(other.all);
-        self.unrestorable = self.unrestorable.plus(other.unrestorable);
-        self.disposable_files += other.disposable_files;
-        self.at_least |= other.at_least;
-        self.oldest = self.oldest.into_iter().chain(other.oldest).min();
-        self.sample.extend(other.sample.iter().take(SAMPLE.saturating_sub(self.sample.len())).cloned());
+impl std::iter::Sum for Radius {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            all: sum.all.plus(part.all),
+            at_least: sum.at_least || part.at_least,
+            oldest: sum.oldest.into_iter().chain(part.oldest).min(),
+            sample: sum.sample.into_iter().chain(part.sample).take(SAMPLE).collect(),
+            unrestorable: sum.unrestorable.plus(part.unrestorable),
+            disposable_files: sum.disposable_files + part.disposable_files,
+        })
     }
 }
 
@@ -85,22 +92,35 @@ impl Radius {
 pub struct Tally {
     pub radius: Radius,
     pub counted: Vec<Counted>,
+    /// The other files that undo keeps.
+    uncounted: Vec<Counted>,
     pub top_entries: u64,
     /// The first entry that the policy would ask about.
     pub asks: Option<(PathBuf, Decision)>,
+}
+
+impl Tally {
+    /// The radius in full, for which git is asked about every file.
+    pub fn for_question(&self, judge: &Judge) -> Radius {
+        let unrestorable = unrestorable(self.counted.iter().chain(&self.uncounted), judge);
+        Radius { unrestorable, ..self.radius.clone() }
+    }
+}
+
+/// What git has no copy of. Not for the receiving thread.
+pub fn unrestorable<'a>(files: impl Iterator<Item = &'a Counted>, judge: &Judge) -> Amount {
+    Amount::of(files.filter(|file| judge.patiently(|| file.git_can_restore(judge)) != Some(true)))
 }
 
 pub struct Survey<'a> {
     judge: &'a Judge,
     process: &'a Process,
     deadline: Instant,
-    /// Whether to ask git about every file.
-    for_question: bool,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(judge: &'a Judge, process: &'a Process, for_question: bool) -> Self {
-        Self { judge, process, deadline: Instant::now() + TIME_LIMIT, for_question }
+    pub fn new(judge: &'a Judge, process: &'a Process) -> Self {
+        Self { judge, process, deadline: Instant::now() + TIME_LIMIT }
     }
 
     /// Breadth first, so that a walk cut short has still seen what lies near the top.
@@ -152,16 +172,12 @@ impl<'a> Survey<'a> {
             radius.at_least = true;
             return;
         };
-        if self.for_question && !is_folder {
-            let first_path = past.first_path.as_deref().unwrap_or(path);
-            let in_git = || self.judge.settings.lookups.git_can_restore(first_path, stat.size, stat.mtime);
-            if decision.keep != policy::Keep::Always {
-                radius.disposable_files += 1;
-            } else if self.judge.patiently(in_git) != Some(true) {
-                radius.unrestorable.add(stat.size);
-            }
+        match Counted::of(path, stat, &decision, past.own, past.first_path.clone()) {
+            Some(file) => tally.counted.push(file),
+            None if is_folder => {}
+            None if decision.keep != policy::Keep::Always => radius.disposable_files += 1,
+            None => tally.uncounted.push(Counted::new(path, stat, past.first_path)),
         }
-        tally.counted.extend(Counted::of(path, stat, &decision, past.own, past.first_path));
         if decision.verdict == Verdict::Ask && tally.asks.is_none() {
             tally.asks = Some((path.to_owned(), decision));
         }

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use policy::{Decision, Kind, Place, Verdict};
 use record::text::{count, printable, size};
+use rustc_hash::FxHashMap;
 use tracer::{Process, Stat};
 
 use super::burst::{describe, exceeds};
@@ -15,7 +16,7 @@ use super::disk::{self, common_folder, is_within, kind_of};
 use super::judge::Judge;
 use super::origins::is_disposable;
 use super::recognise::Trees;
-use super::survey::{Amount, Counted, Survey, Tally};
+use super::survey::{Amount, Counted, Radius, Survey, Tally, unrestorable};
 
 /// From this many on, operands in one folder are taken for a glob, and asked about together.
 const GLOB: usize = 4;
@@ -26,17 +27,23 @@ pub struct Scope {
     pub root: PathBuf,
     /// What will go, when that is known. Otherwise `root` only bounds it.
     pub trees: Option<Arc<Trees>>,
+    /// What lies there, if weighing the step has already shown that.
+    pub radius: Option<Box<Radius>>,
 }
 
 impl Scope {
     pub fn bounded_by(root: PathBuf) -> Self {
-        Self { root, trees: None }
+        Self { root, trees: None, radius: None }
     }
 
     fn of(roots: Vec<PathBuf>, like: &Trees) -> Self {
         let first = roots.first().cloned().unwrap_or_default();
         let root = roots.iter().fold(first, |root, other| common_folder(&root, other));
-        Self { root, trees: Some(Trees { roots, recursive: like.recursive, mirror: like.mirror.clone() }.into()) }
+        Self {
+            root,
+            trees: Some(Trees { roots, recursive: like.recursive, mirror: like.mirror.clone() }.into()),
+            radius: None,
+        }
     }
 
     pub fn covers(&self, path: &Path) -> bool {
@@ -76,8 +83,8 @@ pub struct Weighing<'a> {
 impl Weighing<'_> {
     /// `lost_before` gives what the present burst has cost: at most, or exactly.
     pub fn holds(&self, lost_before: impl Fn(bool) -> Amount) -> Vec<Hold> {
-        let survey = Survey::new(self.judge, self.process, false);
-        let (mut holds, mut in_project, mut counted) = (Vec::<Hold>::new(), Vec::new(), Vec::new());
+        let survey = Survey::new(self.judge, self.process);
+        let (mut holds, mut in_project, mut tallies) = (Vec::<Hold>::new(), Vec::new(), FxHashMap::default());
         for root in &self.trees.roots {
             let Ok(Some(stat)) = Stat::of(root) else { continue };
             let is_folder = kind_of(stat.mode) == Kind::Folder;
@@ -94,21 +101,32 @@ impl Weighing<'_> {
             } else if whole && decision.verdict == Verdict::Ask {
                 holds.push(self.asked_by_policy(root, root, decision));
             } else if self.may_hold_work(root, &decision, past.own) {
-                let tally = survey.tally(root, self.trees.recursive, self.trees.mirror.as_deref());
+                let mut tally = survey.tally(root, self.trees.recursive, self.trees.mirror.as_deref());
                 let careful = (is_folder && !past.own).then(|| self.careful_reason(&decision, &tally)).flatten();
-                if let Some((entry, decision)) = tally.asks {
+                if let Some((entry, decision)) = tally.asks.take() {
                     holds.push(self.asked_by_policy(root, &entry, decision));
                 } else if let Some(reason) = careful {
                     holds.push(Hold { scope: alone(), rule: "careful-folder".into(), reason });
                 } else if !tally.counted.is_empty() {
                     in_project.push(root.clone());
-                    counted.extend(tally.counted);
                 }
+                tallies.insert(root, tally);
             }
         }
+        let counted: Vec<&Counted> = in_project.iter().flat_map(|root| &tallies[root].counted).collect();
         let whole_step =
             self.everything_visible(&in_project).or_else(|| self.too_much(in_project, &counted, lost_before));
-        whole_step.into_iter().chain(holds).collect()
+        let measured = |mut hold: Hold| {
+            hold.scope.radius = self.radius_of(&hold.scope, &tallies).map(Box::new);
+            hold
+        };
+        whole_step.into_iter().chain(holds).map(measured).collect()
+    }
+
+    /// `None` unless each of the scope's roots has been walked.
+    fn radius_of(&self, scope: &Scope, tallies: &FxHashMap<&PathBuf, Tally>) -> Option<Radius> {
+        let walked: Option<Vec<&Tally>> = scope.trees.as_ref()?.roots.iter().map(|root| tallies.get(root)).collect();
+        Some(walked?.iter().map(|tally| tally.for_question(self.judge)).sum())
     }
 
     fn is_project_root(&self, root: &Path) -> bool {
@@ -184,17 +202,12 @@ impl Weighing<'_> {
         Some(Hold { scope, rule: "project-root".into(), reason: "it is all that is visible in the project".into() })
     }
 
-    fn too_much(&self, roots: Vec<PathBuf>, files: &[Counted], lost_before: impl Fn(bool) -> Amount) -> Option<Hold> {
+    fn too_much(&self, roots: Vec<PathBuf>, files: &[&Counted], lost_before: impl Fn(bool) -> Amount) -> Option<Hold> {
         let thresholds = self.judge.settings.policy.thresholds();
-        let sum = |chosen: &dyn Fn(&Counted) -> bool| {
-            let mut amount = Amount::default();
-            files.iter().filter(|file| chosen(file)).for_each(|file| amount.add(file.size));
-            amount
-        };
-        if files.is_empty() || !exceeds(sum(&|_| true).plus(lost_before(false)), thresholds) {
+        if files.is_empty() || !exceeds(Amount::of(files.iter().copied()).plus(lost_before(false)), thresholds) {
             return None;
         }
-        let lost = sum(&|file| self.judge.patiently(|| file.git_can_restore(self.judge)) != Some(true));
+        let lost = unrestorable(files.iter().copied(), self.judge);
         let reason = if exceeds(lost, thresholds) {
             describe(lost)
         } else {
