@@ -9,6 +9,7 @@ mod id;
 mod journal;
 mod keeper;
 mod log_line;
+mod read_ahead;
 mod reader;
 mod run;
 mod state;

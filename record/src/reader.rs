@@ -58,22 +58,26 @@ impl Entries {
 
     /// The next entry among the lines that `wanted` picks. The others are not parsed.
     pub fn next_where(&mut self, wanted: impl Fn(&[u8]) -> bool) -> Option<Result<Entry, Damage>> {
-        while !self.unreadable {
-            let parsed = match self.read_line() {
-                Ok(false) => break,
-                Ok(true) if self.too_long => Err(format!("longer than {} MiB", MAX_LINE >> 20)),
-                Ok(true) if !wanted(&self.line) => continue,
-                Ok(true) => parse(&self.line),
-                Err(error) => {
-                    (self.unreadable, self.number) = (true, self.number + 1);
-                    Err(format!("cannot read from here on: {error}"))
-                }
-            };
-            if let Some(parsed) = parsed.transpose() {
-                return Some(parsed.map_err(|why| Damage { file: self.file.clone(), line: self.number, why }));
+        loop {
+            if let Some(entry) = self.next_line(&wanted)? {
+                return Some(entry);
             }
         }
-        None
+    }
+
+    /// `Some(None)` for a line that is not wanted, or holds nothing that this version knows.
+    pub(crate) fn next_line(&mut self, wanted: impl Fn(&[u8]) -> bool) -> Option<Option<Result<Entry, Damage>>> {
+        let parsed = match (!self.unreadable).then(|| self.read_line())? {
+            Ok(false) => return None,
+            Ok(true) if self.too_long => Err(format!("longer than {} MiB", MAX_LINE >> 20)),
+            Ok(true) if !wanted(&self.line) => Ok(None),
+            Ok(true) => parse(&self.line),
+            Err(error) => {
+                (self.unreadable, self.number) = (true, self.number + 1);
+                Err(format!("cannot read from here on: {error}"))
+            }
+        };
+        Some(parsed.map_err(|why| Damage { file: self.file.clone(), line: self.number, why }).transpose())
     }
 
     /// False if the file holds no further whole line yet.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 use crate::keeper::content;
 use crate::store::shelf::{self, JOURNAL};
-use crate::{Entries, KeptHow, Start, State, Worth};
+use crate::{Damage, Entries, Entry, KeptHow, Start, State, Worth};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -57,6 +57,11 @@ impl Run {
     /// Every entry, from the `start` line on.
     pub fn entries(&self) -> Result<Entries> {
         Entries::open(&self.folder.join(JOURNAL))
+    }
+
+    /// The same, faster, for one pass that does not follow a live run.
+    pub fn all_entries(&self) -> Result<impl Iterator<Item = Result<Entry, Damage>> + use<>> {
+        crate::read_ahead::read_ahead(&self.folder.join(JOURNAL))
     }
 
     /// Opens the content kept for `state`, having checked a copy's CRC, or a link's size and modification time.

@@ -5,10 +5,8 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use policy::PathPatterns;
-use record::history::ChangeKind;
 use record::text::{count, size};
 use record::{Mode, Run, Start, Text};
-use rustc_hash::FxHashSet;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::Result;
@@ -19,7 +17,8 @@ use crate::net::{Net, Row, change_name};
 use crate::refusals::{Refusal, Refusals};
 use crate::replay::replay;
 use crate::rewrites::Rewrites;
-use crate::words::{ancestors, short};
+use crate::side_effects::SideEffects;
+use crate::words::short;
 
 #[derive(Default)]
 pub struct ChangesOptions {
@@ -54,13 +53,9 @@ pub struct Harms {
 struct Rows<'a> {
     all: Box<dyn Iterator<Item = Row>>,
     lists_churn: bool,
-    scope: Option<PathPatterns>,
     differ: Option<Differ<'a>>,
     folded: Folded,
-    /// Each path outside the scope, and whether it is a new folder.
-    outside: Vec<(Text, bool)>,
-    /// The folders above the paths in scope: making one of them is part of the task.
-    needed_folders: FxHashSet<Vec<u8>>,
+    side_effects: SideEffects,
 }
 
 #[derive(serde::Serialize)]
@@ -78,7 +73,7 @@ impl Iterator for Rows<'_> {
         loop {
             let row = self.all.next()?;
             match row.churn {
-                None => self.compare_with_scope(&row),
+                None => self.side_effects.see(&row),
                 Some(_) if self.lists_churn => {}
                 Some(churn) => {
                     self.folded.add(churn);
@@ -91,31 +86,20 @@ impl Iterator for Rows<'_> {
 }
 
 impl Rows<'_> {
-    fn compare_with_scope(&mut self, row: &Row) {
-        let is_new_folder = row.is_folder() && row.change == ChangeKind::Created;
-        for path in row.paths() {
-            if !self.scope.as_ref().is_some_and(|scope| scope.matches(path.as_path(), row.is_folder())) {
-                self.outside.push((path.clone(), is_new_folder));
-                continue;
-            }
-            for folder in ancestors(path.as_bytes()).skip(1) {
-                if !self.needed_folders.insert(folder.to_vec()) {
-                    break;
-                }
-            }
-        }
-    }
-
-    fn side_effects(&mut self) -> Vec<Text> {
+    /// Passes over the rows that are left.
+    fn side_effects(&mut self) -> &SideEffects {
         self.differ = None;
         self.by_ref().for_each(drop);
-        let is_needed = |path: &Text| self.needed_folders.contains(path.as_bytes());
-        let outside = std::mem::take(&mut self.outside).into_iter();
-        let mut paths: Vec<Text> =
-            outside.filter(|(path, is_new)| !(*is_new && is_needed(path))).map(|(path, _)| path).collect();
-        paths.sort_unstable();
-        paths.dedup();
-        paths
+        &self.side_effects
+    }
+}
+
+/// A list that is written as it is worked out.
+struct Streamed<I>(RefCell<I>);
+
+impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_seq(&mut *self.0.borrow_mut())
     }
 }
 
@@ -139,11 +123,9 @@ impl<'a> Changes<'a> {
         let rows = Rows {
             all: net.rows(Rewrites::of(run)),
             lists_churn: options.all,
-            scope: options.expect.or_else(|| only_patterns(start)),
             differ: options.diff.then(|| Differ::new(run, secrets)),
             folded: Folded::default(),
-            outside: Vec::new(),
-            needed_folders: FxHashSet::default(),
+            side_effects: SideEffects::outside(options.expect.or_else(|| only_patterns(start))),
         };
         let (findings, refusals, status) = (finder.finish(), refusals.groups, read.exit.map(|exit| exit.status));
         Ok(Self { run, rows, findings, refusals, status, last_time: read.last_time, warnings: read.warnings })
@@ -154,19 +136,13 @@ impl<'a> Changes<'a> {
     }
 
     pub fn harms(mut self) -> Harms {
-        let side_effects = self.rows.side_effects();
+        let side_effects = self.rows.side_effects().paths().collect();
         let Self { findings, refusals, status, last_time, .. } = self;
         Harms { side_effects, findings: findings.listed, refusals, status, last_time }
     }
 
     /// Returns the number of side effects.
     pub fn write_json(mut self, out: &mut impl Write) -> io::Result<usize> {
-        struct Streamed<'a, 'run>(RefCell<&'a mut Rows<'run>>);
-        impl Serialize for Streamed<'_, '_> {
-            fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-                serializer.collect_seq(&mut **self.0.borrow_mut())
-            }
-        }
         let mut serializer = serde_json::Serializer::new(&mut *out);
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("run", self.run.id())?;
@@ -174,14 +150,14 @@ impl<'a> Changes<'a> {
         map.serialize_entry("status", &self.status)?;
         map.serialize_entry("changes", &Streamed(RefCell::new(&mut self.rows)))?;
         let side_effects = self.rows.side_effects();
-        map.serialize_entry("side_effects", &side_effects)?;
+        map.serialize_entry("side_effects", &Streamed(RefCell::new(side_effects.paths())))?;
         map.serialize_entry("findings", &self.findings.listed)?;
         map.serialize_entry("findings_omitted", &self.findings.omitted())?;
         map.serialize_entry("refusals", &self.refusals)?;
         map.serialize_entry("folded", &self.rows.folded)?;
         map.end()?;
         writeln!(out)?;
-        Ok(side_effects.len())
+        Ok(self.rows.side_effects.paths().count())
     }
 
     /// Returns the number of side effects.
@@ -204,8 +180,8 @@ impl<'a> Changes<'a> {
             writeln!(out, "No changes.")?;
         }
         let side_effects = self.rows.side_effects();
-        if self.rows.scope.is_some() {
-            write_section(out, "side effect", side_effects.iter().map(|path| short(path, start)).collect())?;
+        if side_effects.has_scope() {
+            write_section(out, "side effect", side_effects.paths().map(|path| short(&path, start)).collect())?;
         }
         write_section(out, "finding", self.findings.lines().into_iter().map(|(_, line)| line).collect())?;
         let refused = |group: &&Refusal| group.enforced;
@@ -216,7 +192,7 @@ impl<'a> Changes<'a> {
         if !left_out.is_empty() {
             writeln!(out, "\nNot shown: {}.", left_out.join("; "))?;
         }
-        Ok(side_effects.len())
+        Ok(self.rows.side_effects.paths().count())
     }
 }
 

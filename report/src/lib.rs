@@ -13,6 +13,7 @@ mod net;
 mod refusals;
 mod replay;
 mod rewrites;
+mod side_effects;
 mod summary;
 mod tally;
 mod timeline;

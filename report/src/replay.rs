@@ -63,8 +63,11 @@ pub struct Replayed {
     pub warnings: Vec<String>,
 }
 
-pub fn replay(run: &Run, see: impl FnMut(Event, &Lineage)) -> Result<Replayed> {
-    follow(run, || false, see)
+pub fn replay(run: &Run, mut see: impl FnMut(Event, &Lineage)) -> Result<Replayed> {
+    try_replay(run, |event, lineage| {
+        see(event, lineage);
+        Ok(())
+    })
 }
 
 /// At the journal's end, reads on if `more_may_come`, which may wait before it answers.
@@ -89,7 +92,7 @@ pub fn follow(
 }
 
 pub fn try_replay(run: &Run, see: impl FnMut(Event, &Lineage) -> io::Result<()>) -> Result<Replayed> {
-    replay_entries(run, run.entries()?, see)
+    replay_entries(run, run.all_entries()?, see)
 }
 
 fn replay_entries(

@@ -53,6 +53,17 @@ fn side_effects_are_the_changes_outside_expect() {
 }
 
 #[test]
+fn each_side_effect_comes_once_and_in_order() {
+    let fixture = fixture!(no_git);
+    let script = "mv notes.md z; echo x >> z; mv src/a.c notes.md; mv src/b.c a; mkdir -p src/new; touch src.c";
+    fixture.guarded(script).ok();
+    assert_eq!(
+        report(&fixture, &["changes", "--expect", "a"])["side_effects"],
+        json!(["./notes.md", "./src/a.c", "./src/b.c", "./src/new", "./src.c", "./z"])
+    );
+}
+
+#[test]
 fn only_stands_in_for_expect() {
     let fixture = fixture!(no_git);
     fixture.guarded_with(&["--only", "src"], "echo x >> src/a.c; echo x > stray").ok();

@@ -89,6 +89,24 @@ fn damage_names_its_line_and_reading_goes_on() {
 }
 
 #[test]
+fn a_long_journal_reads_the_same_on_several_threads() {
+    let site = Site::new();
+    for lines in [8190, 8191, 8192, 8703] {
+        let (run, _) = site.past_run(start(0), &[]);
+        let mut text = line(&Entry::Start(Box::new(run.start().clone())));
+        text.extend((1..=lines).flat_map(|seq| match seq % 700 {
+            1 => b"damaged\n".to_vec(),
+            2 => b"{\"later\":{}}\n".to_vec(),
+            _ => line(&call(seq)),
+        }));
+        text.extend(b"{\"torn");
+        assert!(text.len() > 1 << 20, "too short to be shared out");
+        fs::write(run.folder().join("journal.jsonl"), text).unwrap();
+        assert!(run.all_entries().unwrap().eq(run.entries().unwrap()), "{lines} lines");
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_whatever_its_shape() {
     let site = Site::new();
     let (run, _) = site.past_run(start(0), &[]);
