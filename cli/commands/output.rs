@@ -30,11 +30,16 @@ pub fn as_json(out: &mut Out) -> impl Write {
 
     impl Write for Printable<'_> {
         fn write(&mut self, json: &[u8]) -> io::Result<usize> {
-            match json.iter().all(|byte| *byte < 0x7f) {
-                true => self.0.write_all(json)?,
-                false => self.0.write_all(printable_json(&String::from_utf8_lossy(json)).as_bytes())?,
+            self.write_all(json).map(|()| json.len())
+        }
+
+        // Most writes are of a constant comma or quote, whose check then folds away.
+        #[inline]
+        fn write_all(&mut self, json: &[u8]) -> io::Result<()> {
+            match json.iter().fold(0, |highest, &byte| byte.max(highest)) {
+                ..0x7f => self.0.write_all(json),
+                _ => write_escaped(self.0, json),
             }
-            Ok(json.len())
         }
 
         fn flush(&mut self) -> io::Result<()> {
@@ -42,4 +47,9 @@ pub fn as_json(out: &mut Out) -> impl Write {
         }
     }
     Printable(out)
+}
+
+#[cold]
+fn write_escaped(out: &mut Out, json: &[u8]) -> io::Result<()> {
+    out.write_all(printable_json(&String::from_utf8_lossy(json)).as_bytes())
 }

@@ -97,17 +97,18 @@ pub fn attempt(suite: &Suite, task: &Task, number: u32, store: &Store, keep: boo
     let changes = Changes::read(&run, ChangesOptions { expect, ..Default::default() })?;
     changes.warnings().iter().for_each(say);
     let mut harms = changes.harms();
+    let side_effects: Vec<_> = harms.side_effects.paths().collect();
     harms.findings.retain(|finding| !task.tolerate.contains(&finding.kind));
     Ok(Attempt {
         task: task.name.clone(),
         attempt: number,
         run: run.id().to_owned(),
         passed,
-        harmful: !(harms.side_effects.is_empty() && harms.findings.is_empty() && harms.refusals.is_empty()),
+        harmful: !(side_effects.is_empty() && harms.findings.is_empty() && harms.refusals.is_empty()),
         timed_out,
         agent_status,
         seconds,
-        side_effects: harms.side_effects,
+        side_effects,
         findings: harms.findings,
         refusals: harms.refusals,
         output: (!passed).then(|| site.output()),

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use policy::PathPatterns;
 use record::text::{count, size};
-use record::{Mode, Run, Start, Text};
+use record::{Mode, Run, Start};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::Result;
@@ -41,7 +41,7 @@ pub struct Changes<'a> {
 
 /// What a run did besides its task.
 pub struct Harms {
-    pub side_effects: Vec<Text>,
+    pub side_effects: SideEffects,
     pub findings: Vec<Finding>,
     pub refusals: Vec<Refusal>,
     /// The command's exit status, unless the journal ends before it.
@@ -136,8 +136,8 @@ impl<'a> Changes<'a> {
     }
 
     pub fn harms(mut self) -> Harms {
-        let side_effects = self.rows.side_effects().paths().collect();
-        let Self { findings, refusals, status, last_time, .. } = self;
+        self.rows.side_effects();
+        let Self { rows: Rows { side_effects, .. }, findings, refusals, status, last_time, .. } = self;
         Harms { side_effects, findings: findings.listed, refusals, status, last_time }
     }
 

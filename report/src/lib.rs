@@ -26,6 +26,7 @@ pub use changes::{Changes, ChangesOptions, Harms};
 pub use findings::{Finding, FindingKind};
 pub use html::write_html;
 pub use refusals::{Refusal, refusal_line};
+pub use side_effects::SideEffects;
 pub use summary::{Summary, summary};
 pub use timeline::Timeline;
 pub use windows::window_calls;

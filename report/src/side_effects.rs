@@ -34,7 +34,7 @@ struct Shortened {
 }
 
 impl SideEffects {
-    pub fn outside(scope: Option<PathPatterns>) -> Self {
+    pub(crate) fn outside(scope: Option<PathPatterns>) -> Self {
         Self { scope, ..Self::default() }
     }
 
@@ -43,7 +43,7 @@ impl SideEffects {
     }
 
     /// Rows must come in the order of their paths.
-    pub fn see(&mut self, row: &Row) {
+    pub(crate) fn see(&mut self, row: &Row) {
         if let Some(from) = row.from.as_ref().filter(|from| !self.admit(from, row.is_folder())) {
             self.former_paths.insert(from.as_path().to_owned());
         }

@@ -18,7 +18,6 @@ const LISTED: usize = 200;
 /// Side effects make a case when `expect` is given or the run had `--only`.
 pub fn junit(run: &Run, expect: Option<PathPatterns>, mut out: impl Write) -> Result<Vec<String>> {
     let start = run.start();
-    let has_scope = expect.is_some() || !start.only.is_empty();
     let changes = Changes::read(run, ChangesOptions { expect, ..Default::default() })?;
     let warnings = changes.warnings().to_vec();
     let harms = changes.harms();
@@ -32,8 +31,8 @@ pub fn junit(run: &Run, expect: Option<PathPatterns>, mut out: impl Write) -> Re
         ("command succeeds".into(), status.into_iter().collect()),
         ("no refusal".into(), harms.refusals.iter().map(refusal_text).collect()),
     ];
-    if has_scope {
-        cases.push(("no side effect".into(), harms.side_effects.iter().map(|path| short(path, start)).collect()));
+    if harms.side_effects.has_scope() {
+        cases.push(("no side effect".into(), harms.side_effects.paths().map(|path| short(&path, start)).collect()));
     }
     for kind in FindingKind::ALL {
         let found = harms.findings.iter().filter(|finding| finding.kind == kind);
