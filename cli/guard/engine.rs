@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use policy::{Kind, Op, Place, Side, Verdict};
 use record::{Answered, Call, Mode, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer::{HeldCall, Process, Request, Stat};
+use tracer::{HeldCall, Process, Request};
 
 use super::burst::Burst;
 use super::disk::{Inode, inode, permissions};
@@ -106,9 +106,7 @@ impl Case<'_> {
 impl Engine {
     pub fn consider(&mut self, held: &mut Held) -> Result<Reply, Wait> {
         self.settle_thread(held.call.thread());
-        if let Request::Times { path } = held.call.request()
-            && held.call.open_file(path).is_some_and(|stat| self.sets_times_while_writing(&held.call, &stat))
-        {
+        if self.sets_times_while_writing(&held.call) {
             return Ok(Reply::Allow);
         }
         let intent = loop {
@@ -124,7 +122,7 @@ impl Engine {
                 _ => break intent,
             }
         };
-        if self.is_own_business(&intent) {
+        if self.writes_inherited_stream(&intent) {
             return Ok(Reply::Allow);
         }
         if self.pauses > 0 && intent.deed.changes_disk() {
@@ -145,12 +143,12 @@ impl Engine {
     }
 
     /// The times of a file that is being written need no line: its closing will record them.
-    fn sets_times_while_writing(&mut self, call: &HeldCall, stat: &Stat) -> bool {
-        self.writers.prolong(stat, call.thread(), call.receipt())
+    fn sets_times_while_writing(&mut self, call: &HeldCall) -> bool {
+        let Request::Times { path } = call.request() else { return false };
+        call.open_file(path).is_some_and(|stat| self.writers.prolong(&stat, call.thread(), call.receipt()))
     }
 
-    /// A write to an inherited stream.
-    fn is_own_business(&self, intent: &Intent) -> bool {
+    fn writes_inherited_stream(&self, intent: &Intent) -> bool {
         let Some(stat) = &intent.spot.stat else { return false };
         (intent.deed.changes_content() || intent.deed == Deed::Times) && self.inherited.contains(&inode(stat))
     }
