@@ -44,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// `--expect` patterns, which start from the run's project.
 pub fn expected(patterns: &[String], run: &Run) -> anyhow::Result<Option<PathPatterns>> {
     let start = run.start();
-    let base = start.project.as_ref().unwrap_or(&start.cwd);
+    let base = start.base();
     let mut expected = PathPatterns::new(patterns, base.as_path(), start.home.as_path())?;
     expected.follow_links(&settings::real_path);
     Ok((!expected.is_empty()).then_some(expected))

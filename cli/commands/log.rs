@@ -47,7 +47,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = select_run(&store()?, args.run.as_deref())?;
     let start = run.start();
-    let mut paths = PathPatterns::new(&args.path, base(start).as_path(), start.home.as_path())?;
+    let mut paths = PathPatterns::new(&args.path, start.base().as_path(), start.home.as_path())?;
     paths.follow_links(&settings::real_path);
     let view = View { start, zone: TimeZone::system() };
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
@@ -89,10 +89,6 @@ impl Args {
             && self.until.is_none_or(|until| call.time <= until)
             && (paths.is_empty() || names.any(|name| paths.matches(name.as_path(), is_folder)))
     }
-}
-
-fn base(start: &Start) -> &Text {
-    start.project.as_ref().unwrap_or(&start.cwd)
 }
 
 /// Waits a moment. False once nothing reads standard output any more.

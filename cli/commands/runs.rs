@@ -110,7 +110,7 @@ fn row(run: &RunInfo) -> [String; 6] {
         (RunState::Died, _) => "died".into(),
     };
     let size = size(run.usage.total()) + if run.pruned { ", pruned" } else { "" };
-    let folder = start.project.as_ref().unwrap_or(&start.cwd);
+    let folder = start.base();
     let folder = match folder.as_path().strip_prefix(start.home.as_path()) {
         Ok(inside) => format!("~/{}", printable(inside)),
         Err(_) => folder.to_string(),

@@ -41,7 +41,7 @@ fn latest(store: &Store) -> anyhow::Result<(Run, String)> {
         }
     }
     let Some(chosen) = chosen else { bail!("there are no runs yet; start one with `agent-trace -- CMD`") };
-    let why = match chosen.start.project.as_ref().unwrap_or(&chosen.start.cwd) {
+    let why = match chosen.start.base() {
         _ if is_here(&chosen) => " (the latest here)".into(),
         folder => format!(" (the latest, in {folder})"),
     };

@@ -143,7 +143,7 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
 fn explain_empty_match(outcome: &Outcome, run: &Run, options: &Options) {
     if !options.path.is_empty() && outcome.changes_nothing() && outcome.problems.is_empty() && outcome.notes.is_empty()
     {
-        let base = run.start().project.as_ref().unwrap_or(&run.start().cwd);
+        let base = run.start().base();
         say(format_args!("--path starts from {base}; `agent-trace blame PATH` finds the run that touched a path"));
     }
 }

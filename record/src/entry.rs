@@ -58,6 +58,13 @@ pub struct Start {
     pub pid: i32,
 }
 
+impl Start {
+    /// The project, else the working directory: where the run's patterns start.
+    pub fn base(&self) -> &Text {
+        self.project.as_ref().unwrap_or(&self.cwd)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {

@@ -105,7 +105,7 @@ impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
 
 /// The run's `--only` patterns, if it had any.
 pub(crate) fn only_patterns(start: &Start) -> Option<PathPatterns> {
-    let base = start.project.as_ref().unwrap_or(&start.cwd);
+    let base = start.base();
     PathPatterns::new(&start.only, base.as_path(), start.home.as_path()).ok().filter(|scope| !scope.is_empty())
 }
 
