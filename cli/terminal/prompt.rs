@@ -67,13 +67,14 @@ impl Prompt {
     pub fn press(&mut self, key: Key, now: Instant) {
         const REFUSE_ALL: Meaning = Meaning::Decide(Decision::RefuseAll);
         let pressed = |meaning| Phase::Pressed { meaning, until: now + QUIET_AFTER };
+        let deaf = Phase::Deaf { until: now + QUIET_BEFORE };
         self.phase = match (self.phase, key) {
             (Phase::Decided(_) | Phase::Pressed { meaning: REFUSE_ALL, .. }, _) => return,
             (_, Key::Interrupt) => pressed(REFUSE_ALL),
             // Enter follows a letter out of habit.
             (Phase::Pressed { .. }, Key::Enter) => return,
-            (Phase::Open, key) if let Some(meaning) = self.meaning(key) => pressed(meaning),
-            _ => Phase::Deaf { until: now + QUIET_BEFORE },
+            (Phase::Open, key) => self.meaning(key).map_or(deaf, pressed),
+            _ => deaf,
         };
     }
 

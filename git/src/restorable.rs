@@ -79,13 +79,12 @@ impl Restorable {
             let written = version.map(|(_, stamp)| stamp.mtime);
             (Arc::new(git.and_then(|git| Index::read(git, &repository.top, &[], written).ok()).unwrap_or_default()), 0)
         });
-        match fs::symlink_metadata(path).map(|file| answer(&index, &repository, path, Stamp::of(&file))) {
-            Ok(None) if let Some(git) = git.filter(|_| hashings < MOST_HASHINGS) => {
-                // On failure the files stay in doubt, which counts as not restorable.
-                let _ = Arc::make_mut(&mut index).hash_doubtful(git, &repository.top);
-                hashings += 1;
-            }
-            _ => {}
+        if let Ok(None) = fs::symlink_metadata(path).map(|file| answer(&index, &repository, path, Stamp::of(&file)))
+            && let Some(git) = git.filter(|_| hashings < MOST_HASHINGS)
+        {
+            // On failure the files stay in doubt, which counts as not restorable.
+            let _ = Arc::make_mut(&mut index).hash_doubtful(git, &repository.top);
+            hashings += 1;
         }
         let mut copies = lock(&self.copies);
         let mut fetched_for = copies.remove(&repository.top).map(|copy| copy.fetched_for).unwrap_or_default();

@@ -144,19 +144,14 @@ impl Roles<'_> {
                 || std::str::from_utf8(tool).is_ok_and(|tool| self.facts.is_program(actor, tool))
                 || location.is_in_project()
         };
-        Ok(match () {
+        Ok(match known::PROJECT_TOOLS.iter().find(|it| is_one_of(tool, it.programs)) {
             _ if is_new && script.is_some() && !is_in_package(location.rest) => Role::NewCode,
             _ if is_new => Role::Built,
             _ if is_one_of(tool, known::VIEWERS) && edits_in_place(tool, tool_arguments) => Role::Other,
             _ if is_one_of(tool, known::VIEWERS) => Role::Viewer,
             _ if is_one_of(tool, known::TEST_RUNNERS) && is_installed() => Role::TestRunner,
-            _ if let Some(known) = known::PROJECT_TOOLS.iter().find(|it| is_one_of(tool, it.programs)) => {
-                if is_installed() {
-                    self.of_tool(actor, known, tool_arguments)?
-                } else {
-                    Role::Other
-                }
-            }
+            Some(known) if is_installed() => self.of_tool(actor, known, tool_arguments)?,
+            Some(_) => Role::Other,
             // An interpreter that is given the env file for a script prints its lines as errors.
             _ if location.is_in_project() && !is_env_file(last_name(&file.path)) => {
                 if command.is_some() && script.is_none() { Role::Other } else { Role::Project }

@@ -15,7 +15,9 @@ pub fn new_run_id() -> String {
     static LAST: AtomicI64 = AtomicI64::new(i64::MIN);
     let now = Timestamp::now().as_microsecond() - EPOCH_MICROS;
     let next = |last: i64| now.max(last + 1);
-    let micros = next(LAST.update(Ordering::Relaxed, Ordering::Relaxed, next));
+    let (Ok(previous) | Err(previous)) =
+        LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
+    let micros = next(previous);
     (0..LENGTH).rev().map(|place| char::from(DIGITS[(micros >> (5 * place)) as usize & 31])).collect()
 }
 

@@ -208,8 +208,10 @@ fn folder_name(folder: &Text, start: &Start) -> String {
 pub fn call_object(call: &Call, start: &Start) -> String {
     let is_folder = call.before.as_ref().is_some_and(|before| before.kind == Kind::Folder);
     let path = format!("{}{}", short(&call.path, start), if is_folder { "/" } else { "" });
+    if let Some(statement) = call.statement() {
+        return statement;
+    }
     match (&call.detail, &call.to) {
-        _ if let Some(statement) = call.statement() => statement,
         (Some(Detail::Argv(argv)), _) => command_line(argv, COMMAND_WIDTH),
         (Some(Detail::Signal(name)), _) => format!("{path} with {name}"),
         (Some(Detail::Mode(mode)), _) => format!("{path} to {mode:o}"),

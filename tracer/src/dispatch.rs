@@ -40,14 +40,17 @@ pub(crate) fn admit(context: &Arc<Context>, trap: Trap) -> Option<HeldCall> {
             context.resolver.expect_other_views();
             Answer::Allow
         }
-        Some((_, Treatment::NoteHandler)) if let Some(signals) = &context.signals => {
-            signals.on_sigaction(trap);
-            return None;
-        }
-        Some((_, Treatment::YieldToDebugger)) if let Some(signals) = &context.signals => {
-            signals.on_ptrace(trap);
-            return None;
-        }
+        Some((_, treatment @ (Treatment::NoteHandler | Treatment::YieldToDebugger))) => match &context.signals {
+            Some(signals) => {
+                if treatment == Treatment::NoteHandler {
+                    signals.on_sigaction(trap)
+                } else {
+                    signals.on_ptrace(trap)
+                }
+                return None;
+            }
+            None => Answer::Allow,
+        },
         _ => Answer::Allow,
     };
     context.channel.answer(&trap, answer);

@@ -88,10 +88,10 @@ impl Draft {
             _ => None,
         };
         let repository = self.scope.repository.as_ref().map(|it| context.policy.path_pattern(&it.top));
-        let saves = self.scope.allow_rule.as_ref().map(|rule| match self.saved_for() {
-            _ if let Some(top) = &repository => format!("[[project]] {top}"),
-            Some(commands) => format!("{} for {}", rule.flag(), printable(commands)),
-            None => rule.flag(),
+        let saves = self.scope.allow_rule.as_ref().map(|rule| match (&repository, self.saved_for()) {
+            (Some(top), _) => format!("[[project]] {top}"),
+            (None, Some(commands)) => format!("{} for {}", rule.flag(), printable(commands)),
+            (None, None) => rule.flag(),
         });
         Question {
             op: self.scope.op,
@@ -143,10 +143,10 @@ impl Draft {
             _ => printable(&scope.root),
         };
         let to = self.to.as_ref().map(printable).unwrap_or_default();
+        if let Some(repository) = self.scope.repository.as_ref().filter(|_| self.by_git) {
+            return format!("Change the repository {}", printable(&repository.top));
+        }
         match &self.kind {
-            _ if let Some(repository) = self.scope.repository.as_ref().filter(|_| self.by_git) => {
-                format!("Change the repository {}", printable(&repository.top))
-            }
             OperationKind::Rename { .. } if self.scope.edits => format!("Edit {what}"),
             OperationKind::Rename { .. }
                 if self.is_own && self.to.as_ref().is_some_and(|to| *to == scope.root && !to.exists()) =>

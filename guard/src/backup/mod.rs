@@ -279,10 +279,9 @@ impl Backups {
     /// A worker's copy is of the file as it was then, so `state` may be corrected to that.
     fn copy(&mut self, Victim { file, stat, .. }: &Victim<'_>, state: &mut State) -> Attempt<Kept> {
         let later = |state: &State| Task::Copy { path: file.path.clone(), state: state.clone().into() };
-        let kept = match self.results.remove(&inode(stat)) {
-            Some(TaskResult::Copied(copied)) if let Some(kept) = copied.kept.clone() => {
-                (state.size, state.mtime) = (copied.size, copied.mtime);
-                kept
+        let from_worker = match self.results.remove(&inode(stat)) {
+            Some(TaskResult::Copied(copied)) => {
+                copied.kept.clone().inspect(|_| (state.size, state.mtime) = (copied.size, copied.mtime))
             }
             Some(TaskResult::Failed(cause)) => {
                 self.results.insert(inode(stat), TaskResult::Failed(cause.clone()));
@@ -292,7 +291,15 @@ impl Backups {
                 self.results.insert(inode(stat), TaskResult::NoRoomForVersion);
                 return failed("the store is full".into());
             }
-            _ if let Some(kept) = self.copies.unchanged(stat, state) => return Ok(kept),
+            _ => None,
+        };
+        if from_worker.is_none()
+            && let Some(kept) = self.copies.unchanged(stat, state)
+        {
+            return Ok(kept);
+        }
+        let kept = match from_worker {
+            Some(kept) => kept,
             _ if stat.size > QUICK_COPY => return Err(NotBackedUp::Later(later(state))),
             _ if self.must_thin_first(stat) => {
                 return Err(NotBackedUp::Later(later(state)));

@@ -196,7 +196,7 @@ fn wording(line: &Call) -> String {
     let what = match (&line.detail, &line.root, &line.to) {
         (Some(Detail::Argv(argv)), ..) => format!("run `{}`", command_line(argv, 200)),
         (Some(Detail::Signal(name)), ..) => format!("send {name} to {}", line.path),
-        _ if let Some(statement) = line.statement() => format!("send {statement}"),
+        (Some(Detail::Statement { .. }), ..) => format!("send {}", line.statement().unwrap_or_default()),
         _ if line.op == Op::Connect => format!("connect to {}", line.path),
         _ if line.op == Op::Listen => format!("listen on {}", line.path),
         (_, Some(root), _) => format!("{} {root}", line.op),

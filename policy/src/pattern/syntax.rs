@@ -32,9 +32,10 @@ pub(super) fn tokens(pattern: &str) -> Result<Vec<Token>, &'static str> {
     let trailing_spaces = pattern.len() - pattern.trim_end_matches(' ').len();
     while rest.len() > trailing_spaces {
         let (token, after) = match rest {
-            [b'\\', b'x', high, low, after @ ..] if let (Some(high), Some(low)) = (digit(*high), digit(*low)) => {
-                (Token::Plain(high << 4 | low), after)
-            }
+            [b'\\', b'x', high, low, after @ ..] => match digit(*high).zip(digit(*low)) {
+                Some((high, low)) => (Token::Plain(high << 4 | low), after),
+                None => (Token::Plain(b'x'), &rest[2..]),
+            },
             [b'\\', byte, after @ ..] => (Token::Plain(*byte), after),
             [b'\\'] | [] => return Err("it ends in a backslash; write `\\\\` for a plain one"),
             [byte, after @ ..] if b"*?[]{},!^-".contains(byte) => (Token::Special(*byte), after),
