@@ -13,7 +13,6 @@ use super::{on_path, state_path};
 /// Versions from before the server refuse to start with it.
 pub const NO_SERVER: &str = "--no-daemon";
 const SERVER_FOLDER: &str = "app-server-control";
-const CHUNK_BYTES: u64 = 1 << 20;
 
 pub fn state_folder(home: &Path) -> PathBuf {
     state_path("$CODEX_HOME", home)
@@ -28,7 +27,7 @@ pub fn has_server(home: &Path) -> bool {
 /// Behind a shim or `npx` there is none to search, and only a server's traces tell.
 pub fn takes_no_server(program: &Path, home: &Path) -> bool {
     match native_executable(program) {
-        Some(file) => contains(file, NO_SERVER.as_bytes()),
+        Some(file) => guard::holds(file, NO_SERVER.as_bytes()),
         None => state_folder(home).join(SERVER_FOLDER).exists(),
     }
 }
@@ -51,15 +50,4 @@ fn native_executable(program: &Path) -> Option<File> {
 fn is_elf(file: &Path) -> bool {
     let mut magic = [0; 4];
     File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
-}
-
-fn contains(mut file: File, word: &[u8]) -> bool {
-    let mut window = Vec::new();
-    while file.by_ref().take(CHUNK_BYTES).read_to_end(&mut window).is_ok_and(|length| length > 0) {
-        if memchr::memmem::find(&window, word).is_some() {
-            return true;
-        }
-        window.drain(..window.len().saturating_sub(word.len()));
-    }
-    false
 }

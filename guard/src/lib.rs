@@ -52,7 +52,7 @@ mod trees;
 pub use caller::Caller;
 pub use command::recordable;
 pub use commit::{MASKED_NOTE, PLAIN_NOTE};
-pub use facts::{Lookups, Preview};
+pub use facts::{Lookups, Preview, holds, is_file_of};
 pub use guard::Guard;
 pub use host::{Agents, Event, Host};
 pub use judge::PROBE;

@@ -260,6 +260,8 @@ fn agent_in(file: &Path) -> Option<&'static Agent> {
     let name = name.strip_suffix(b".exe").unwrap_or(name);
     known::AGENTS.iter().find(|agent| {
         let is_in = |folder: &str| !folder.is_empty() && known::matches(&format!("*/{folder}/*"), bytes(file));
-        name == agent.program.as_bytes() || is_in(agent.package) || is_in(agent.versions_folder)
+        name == agent.program.as_bytes() && agent.signature.is_empty()
+            || is_in(agent.package)
+            || is_in(agent.versions_folder)
     })
 }

@@ -30,3 +30,20 @@ fn a_script_is_known_until_the_run_changes_it_and_its_children_are_not() {
     let output = fixture.guarded("app; ./tool; echo >> tool; ./tool").fails();
     assert_eq!(output.stdout, "app secret\ntool secret\n", "{output}");
 }
+
+#[test]
+fn a_program_that_only_has_an_agents_name_does_not_get_its_login() {
+    for (program, signature, login) in [
+        ("goose", "GOOSE_PROVIDER", "~/.config/goose/secrets.yaml"),
+        ("amp", "AMP_SETTINGS_FILE", "~/.local/share/amp/secrets.json"),
+        ("copilot", "COPILOT_HOME", "~/.copilot/config.json"),
+    ] {
+        let fixture = fixture!(no_git);
+        fixture.write(login, "login\n");
+        fixture.sh(&format!("cp /bin/cat ~/../bin/{program}")).ok();
+        fixture.guarded(&format!("{program} {login}")).fails();
+        assert_eq!(refusing_rules(&fixture), ["secret"]);
+        fixture.sh(&format!("echo {signature} >> ~/../bin/{program}")).ok();
+        fixture.guarded(&format!("{program} {login}")).ok().prints("login");
+    }
+}

@@ -3,6 +3,7 @@
 mod preview;
 mod programs;
 mod secrets;
+mod signature;
 mod state_folders;
 
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::preview::Preview;
 use self::programs::Programs;
+pub use self::signature::{holds, is_file_of};
 
 /// No method but [`Self::fetch`] and [`Self::command_preview`] starts a process or waits for one.
 pub struct Lookups {

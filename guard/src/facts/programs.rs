@@ -9,6 +9,8 @@ use git::{Git, LaunchTime};
 use policy::{Actor, Need, known};
 use rustc_hash::FxHashMap;
 
+use super::signature::is_file_of;
+
 pub(super) struct Programs {
     launch: LaunchTime,
     search_path: Vec<PathBuf>,
@@ -50,9 +52,13 @@ impl Programs {
         let is_its = |file: &Path| {
             install.is_named(file) && self.is_from_before(file) || install.contains(file) && self.is_installed(file)
         };
-        self.is_program(actor, program)
+        let is_no_namesake = |agent: &known::Agent| {
+            scripts_of(actor).any(|script| is_file_of(agent, &script)) || is_file_of(agent, actor.exe())
+        };
+        (self.is_program(actor, program)
             || is_its(actor.exe())
-            || scripts_of(actor).any(|script| is_its(&script)) && self.is_installed(actor.exe())
+            || scripts_of(actor).any(|script| is_its(&script)) && self.is_installed(actor.exe()))
+            && known::agent_named(program.as_bytes()).is_none_or(is_no_namesake)
     }
 
     pub(super) fn is_tool(&self, actor: &dyn Actor, program: &str) -> bool {

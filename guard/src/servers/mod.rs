@@ -181,5 +181,5 @@ impl Servers {
 fn is_agent(process: &Process) -> bool {
     let launched = policy::launched(&process.argv).and_then(<[_]>::first).map(std::path::Path::new);
     let paths = [Some(process.exe.as_path()), process.script.as_deref(), launched];
-    paths.into_iter().flatten().any(|path| known::agent_at(path).is_some())
+    paths.into_iter().flatten().any(|path| known::agent_at(path).is_some_and(|it| crate::facts::is_file_of(it, path)))
 }

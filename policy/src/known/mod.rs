@@ -40,11 +40,17 @@ pub fn is_task_runner(name: &[u8]) -> bool {
     is_one_of(name, TASK_RUNNERS)
 }
 
+/// The agent that any program of this name is taken for.
 pub fn agent(program: &[u8]) -> Option<&'static Agent> {
+    agent_named(program).filter(|agent| agent.signature.is_empty())
+}
+
+/// A program of this name need not be that agent: see [`Agent::signature`].
+pub fn agent_named(program: &[u8]) -> Option<&'static Agent> {
     AGENTS.iter().find(|agent| agent.program.as_bytes() == program)
 }
 
-/// The agent that an executable or a script at this path is, going by the path alone.
+/// The agent that an executable or a script at this path may be, going by the path alone.
 pub fn agent_at(path: &Path) -> Option<&'static Agent> {
     let name = last_name(path);
     let name = name.strip_prefix(b".").unwrap_or(name);
@@ -59,7 +65,7 @@ pub fn agent_at(path: &Path) -> Option<&'static Agent> {
 
 /// The agent after which a folder or file on the way to this piece of agents' state is named, if any is.
 pub fn owner_of_state(path: &Path) -> Option<&'static Agent> {
-    names(bytes(path)).find_map(|name| agent(name.split(|&byte| byte == b'.').find(|word| !word.is_empty())?))
+    names(bytes(path)).find_map(|name| agent_named(name.split(|&byte| byte == b'.').find(|word| !word.is_empty())?))
 }
 
 /// Whether this piece of an agent's state is a transcript, memory or instructions.

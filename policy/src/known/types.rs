@@ -30,6 +30,11 @@ tables! {
         aliases: Names = &[],
         /// Other programs have this name too, so the file must also name the package.
         name_is_shared: bool = false,
+        /// Further commands that start it, and that other programs have too. They count only in its installation.
+        shared_aliases: Names = &[],
+        /// Text in its executable. If set, a file with its name is the agent only if it holds this, or lies in the
+        /// agent's installation.
+        signature: &'static str = "",
         package: Name = "",
         /// Where its executables lie that are named by their version.
         versions_folder: Name = "",
