@@ -4,10 +4,12 @@ mod agents;
 mod commands;
 mod doctor;
 mod eval;
+mod notify;
 mod review;
 mod session;
 mod settings;
 mod terminal;
+mod throttle;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -70,7 +70,7 @@ enum ModeArg {
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 enum OnAskArg {
-    /// Ask on the terminal or an attached `watch`; with neither, refuse
+    /// Ask on the terminal or an attached `watch`; with neither, and no `[notify] command`, refuse
     #[default]
     Auto,
     /// Hold the call until someone answers, with or without a terminal
@@ -119,6 +119,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let settings = Settings::load(&args.policy, store.root())?;
     settings.warnings.iter().for_each(say);
     let (id, limits) = (record::new_run_id(), settings.store_limits);
+    let has_notifier = settings.notify.command.is_some();
     let plan = Plan {
         id: id.clone(),
         argv: args.argv.clone(),
@@ -132,6 +133,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         },
         backend: args.backend.chosen(),
         on_ask: match args.on_ask {
+            OnAskArg::Auto if has_notifier => OnAsk::Wait,
             OnAskArg::Auto => OnAsk::Auto,
             OnAskArg::Wait => OnAsk::Wait,
             OnAskArg::Deny => OnAsk::Deny,

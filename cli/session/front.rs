@@ -18,7 +18,9 @@ use super::sentinel::Sentinel;
 use super::spawn::{Spawned, spawn};
 use super::summing::Summing;
 use super::supervisor::Plan;
+use crate::notify::{Desktop, Programs};
 use crate::terminal::{Console, ConsoleEvent, poll_until};
+use crate::throttle::Throttle;
 
 /// Live refusal lines: so many at once, then one in each interval.
 const LINE_BURST: u32 = 5;
@@ -57,6 +59,7 @@ impl Ending {
 /// Runs the command under a supervisor. `None` if the supervisor failed, which has been explained by then.
 pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
     let (id, live_lines) = (plan.id.clone(), plan.live_lines);
+    let desktop = (plan.settings.notify.desktop != Some(false)).then(|| Desktop::new(Programs::new(&plan.settings)));
     let Spawned { link, sentinel, console, on_pty, errors, signal_mask } = spawn(plan)?;
     let mut front = Front {
         link,
@@ -68,7 +71,8 @@ pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
         on_pty,
         started: None,
         summing,
-        lines: live_lines.then(|| Throttle { full_at: Instant::now(), told: false }),
+        lines: live_lines.then(|| Lines { throttle: Throttle::new(LINE_BURST, LINE_INTERVAL), told: false }),
+        desktop,
     };
     let finished = front.serve();
     front.console.iter_mut().for_each(Console::suspend);
@@ -119,7 +123,8 @@ struct Front<'a> {
     started: Option<Pids>,
     summing: &'a mut Summing,
     interrupted: bool,
-    lines: Option<Throttle>,
+    lines: Option<Lines>,
+    desktop: Option<Desktop>,
 }
 
 impl Front<'_> {
@@ -128,8 +133,10 @@ impl Front<'_> {
         loop {
             let mut interests = vec![PollFd::new(&self.link, PollFlags::IN), PollFd::new(&self.signals, PollFlags::IN)];
             interests.extend(self.console.iter().flat_map(Console::interests));
-            let deadline = self.console.as_ref().and_then(|console| console.deadline(Instant::now()));
-            let ready = poll_until(interests, deadline)?;
+            let now = Instant::now();
+            let deadline = self.console.as_ref().and_then(|console| console.deadline(now));
+            let desktop = self.desktop.as_ref().and_then(|desktop| desktop.deadline(now));
+            let ready = poll_until(interests, deadline.into_iter().chain(desktop).min())?;
             while !ready[1].is_empty()
                 && let Some(info) = self.signals.read_signal()?
             {
@@ -160,7 +167,9 @@ impl Front<'_> {
     }
 
     fn step_console(&mut self, ready: &[PollFlags]) {
+        let sequence = self.desktop.as_mut().and_then(|desktop| desktop.step(self.console.is_some(), Instant::now()));
         let Some(console) = &mut self.console else { return };
+        sequence.into_iter().for_each(|sequence| console.notify(sequence));
         let Ok(events) = console.step(ready, Instant::now()) else {
             // Closing the pty gives the command the end of input that the terminal would have.
             self.console = None;
@@ -177,7 +186,10 @@ impl Front<'_> {
 
     fn on_report(&mut self, report: Report) {
         match report {
-            Report::Queue(queue_view) => self.console.iter_mut().for_each(|console| console.show(queue_view.clone())),
+            Report::Queue(queue_view) => {
+                self.desktop.iter_mut().for_each(|desktop| desktop.show(queue_view.first.clone()));
+                self.console.iter_mut().for_each(|console| console.show(queue_view.clone()));
+            }
             Report::Refusal(line) => self.show_refusal(&line),
             Report::Progress(Progress::Started { supervisor, command }) => {
                 self.started = Some(Pids { supervisor, command });
@@ -192,7 +204,7 @@ impl Front<'_> {
     }
 
     fn show_refusal(&mut self, line: &str) {
-        let Some(line) = self.lines.as_mut().and_then(|throttle| throttle.admit(line, Instant::now())) else { return };
+        let Some(line) = self.lines.as_mut().and_then(|lines| lines.admit(line, Instant::now())) else { return };
         match &mut self.console {
             Some(console) if self.errors_on_terminal => console.notice(line),
             _ => {
@@ -249,18 +261,16 @@ impl Front<'_> {
     }
 }
 
-/// A token bucket, kept as the time at which it will be full again.
-struct Throttle {
-    full_at: Instant,
+/// The limit on live lines.
+struct Lines {
+    throttle: Throttle,
     told: bool,
 }
 
-impl Throttle {
+impl Lines {
     fn admit<'a>(&mut self, line: &'a str, now: Instant) -> Option<&'a str> {
-        self.told &= self.full_at > now;
-        let full_at = self.full_at.max(now) + LINE_INTERVAL;
-        if full_at <= now + LINE_INTERVAL * LINE_BURST {
-            self.full_at = full_at;
+        self.told &= !self.throttle.is_full(now);
+        if self.throttle.admits(now) {
             return Some(line);
         }
         (!std::mem::replace(&mut self.told, true)).then_some("agent-trace: more was refused; the summary will list it")

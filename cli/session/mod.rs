@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! front          owns the terminal, passes on signals, returns the command's status
+//! ├ notifier     only with a `[notify] command`, which it starts outside the run
 //! └ sentinel     sleeps; ends the tree if the supervisor dies, even after the front has gone
 //!   └ supervisor judges every call, and serves the control socket
 //!     └ command
@@ -14,6 +15,7 @@ mod host;
 pub mod jobs;
 mod lineage;
 mod link;
+mod notifier;
 mod protocol;
 mod sentinel;
 mod server;

@@ -19,6 +19,7 @@ use tracer::{CommandEvent, Handler, HeldCall};
 
 use super::host::LiveLines;
 use super::jobs::{self, ENDING};
+use super::notifier;
 use super::protocol::{Order, Progress, Report, Status};
 use super::server::{self, Controls, Feed, Incoming, Server};
 
@@ -63,6 +64,7 @@ pub struct Connections {
     /// Closes when the sentinel dies.
     pub lifeline: UnixStream,
     pub control: Option<UnixListener>,
+    pub notifier: Option<UnixStream>,
     /// Keeps the pty open while the command runs, whatever it does with its streams.
     pub pty: Option<std::os::fd::OwnedFd>,
 }
@@ -144,14 +146,14 @@ impl Session {
         }
     }
 
-    /// Notes why, ahead of the lines that the tree's end will bring.
-    fn note_ending(&self, why: &str) {
-        let (guard, why) = (self.guard.clone(), why.to_owned());
-        self.queue.later(move || guard.note(why));
+    /// Adds a note to the summary, ahead of the lines that the tree's end will bring.
+    fn note(&self, text: &str) {
+        let (guard, text) = (self.guard.clone(), text.to_owned());
+        self.queue.later(move || guard.note(text));
     }
 
     fn kill_tree(&self, why: &str) {
-        self.note_ending(why);
+        self.note(why);
         tracer::kill_descendants(getpid().as_raw());
         self.queue.close();
     }
@@ -187,7 +189,7 @@ impl Handler for Session {
 
 impl Controls for Session {
     fn stop(self: Arc<Self>) {
-        self.note_ending("the run was ended by `agent-trace stop`");
+        self.note("the run was ended by `agent-trace stop`");
         self.signal_tree(&[Signal::SIGTERM, Signal::SIGCONT]);
         self.queue.close();
         tokio::spawn(async {
@@ -230,6 +232,13 @@ impl Service {
     async fn serve(mut self, mut connections: Connections) -> io::Result<()> {
         let session = self.session;
         let (close, closing) = watch::channel(false);
+        if let Some(link) = connections.notifier {
+            let (teller, refusals) = (session.clone(), self.lines.refusals.clone());
+            tokio::spawn(notifier::feed(adopt(link)?, session.queue.clone(), move |failure| {
+                let _ = refusals.send(format!("agent-trace: {failure}"));
+                teller.note(&failure);
+            }));
+        }
         let server = Server { queue: session.queue.clone(), lines: self.lines, controls: session.clone(), closing };
         match connections.control {
             Some(listener) => {

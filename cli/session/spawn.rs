@@ -15,8 +15,10 @@ use super::descriptors::Inherited;
 use super::jobs;
 use super::lineage::{SENTINEL_NAME, SUPERVISOR_NAME};
 use super::link::Link;
+use super::notifier;
 use super::sentinel::{self, Sentinel};
 use super::supervisor::{self, Inheritance, Plan};
+use crate::notify::{Notifier, Programs};
 use crate::terminal::{Console, Pty, Terminal};
 
 /// What stays with the front.
@@ -32,6 +34,18 @@ pub struct Spawned {
 /// Returns in the front only.
 pub fn spawn(plan: Plan) -> Result<Spawned> {
     let descriptors = Inherited::list().context("cannot read /proc, which agent-trace needs")?;
+    let notifier = match plan.settings.notify.command.clone() {
+        Some(argv) => {
+            let notifier = Notifier::new(argv, Programs::new(&plan.settings));
+            let (ours, theirs) = UnixStream::pair()?;
+            if fork().context("cannot start the notifier")?.is_none() {
+                drop((ours, plan));
+                exit_with(notifier::serve(notifier, theirs, &descriptors));
+            }
+            Some(ours)
+        }
+        None => None,
+    };
     let log = plan.log.as_ref().map(|path| {
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
         file.with_context(|| format!("cannot write the --log file {}", printable(path)))
@@ -49,6 +63,7 @@ pub fn spawn(plan: Plan) -> Result<Spawned> {
     let inheritance = Inheritance {
         front: getpid(),
         link: supervisor_link,
+        notifier,
         descriptors,
         log,
         errors,

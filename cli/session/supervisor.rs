@@ -42,6 +42,7 @@ pub struct Plan {
 pub struct Inheritance {
     pub front: Pid,
     pub link: UnixStream,
+    pub notifier: Option<UnixStream>,
     pub descriptors: Inherited,
     pub log: Option<File>,
     /// Stands in for standard error. The front shows its content if the run fails.
@@ -55,7 +56,7 @@ pub struct Inheritance {
 pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> Result<()> {
     let tracee = launch(&plan, &inheritance)?;
     let command = Pid::from_raw(tracee.pid());
-    let Inheritance { front, link, descriptors, log, errors, pty, has_terminal, .. } = inheritance;
+    let Inheritance { front, link, notifier, descriptors, log, errors, pty, has_terminal, .. } = inheritance;
     descriptors.release_all(errors)?;
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -88,7 +89,8 @@ pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> 
             "`watch`, `approve` and `stop` could not reach this run: the store takes no socket: {error}"
         ));
     });
-    let connections = Connections { front: link, lifeline, control: control.ok(), pty: pty.map(|pty| pty.fd) };
+    let connections =
+        Connections { front: link, lifeline, notifier, control: control.ok(), pty: pty.map(|pty| pty.fd) };
 
     let (session, service) = Session::new(guard.clone(), queue, lines, (front, command), (plan.store, plan.id));
     let service = std::thread::Builder::new().name("service".into()).spawn(|| {

@@ -17,7 +17,8 @@ use machine::Machine;
 pub use machine::real_path;
 pub use policy::PROJECT_POLICY;
 use policy::{
-    Anchors, Author, Config, Host, Layout, PathPatterns, Policy, Profile, ProjectFolders, Rule, Secrets, Verdict,
+    Anchors, Author, Config, Host, Layout, NotifySettings, PathPatterns, Policy, Profile, ProjectFolders, Rule,
+    Secrets, Verdict,
 };
 use project::Project;
 use record::Limits;
@@ -76,6 +77,7 @@ pub struct Settings {
     pub profile: String,
     pub only: Vec<String>,
     pub store_limits: Limits,
+    pub notify: NotifySettings,
     /// Device and inode of the keys and credentials at home.
     pub secret_files: Vec<(u64, u64)>,
     pub warnings: Vec<String>,
@@ -118,6 +120,10 @@ impl Settings {
         }
 
         let store_limits = limits(&files);
+        let notify = NotifySettings {
+            command: files.iter().find_map(|file| file.notify.command.clone()),
+            desktop: files.iter().find_map(|file| file.notify.desktop),
+        };
         guard_files.push(std::env::current_exe().context("cannot find agent-trace's own executable")?);
         let layout = Layout {
             home: home.clone(),
@@ -149,6 +155,7 @@ impl Settings {
             home,
             cwd,
             store_limits,
+            notify,
             policy_files,
         })
     }

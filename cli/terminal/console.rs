@@ -12,6 +12,7 @@ use nix::sys::signal::Signal;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
+use super::escapes::BELL;
 use super::keys::{Input, Keyboard};
 use super::prompt::{Decision, Prompt};
 use super::pty::Pty;
@@ -53,6 +54,8 @@ pub struct Console {
     view: View,
     /// The question that a background job last told of.
     announced: String,
+    /// The bell and a notification, for when the question is drawn: the command may be within a sequence until then.
+    alert: Vec<u8>,
     last_key_signal: Option<(Signal, i32)>,
     to_terminal: Vec<u8>,
     to_command: Vec<u8>,
@@ -74,6 +77,7 @@ impl Console {
             prompt: None,
             view: View::default(),
             announced: String::new(),
+            alert: Vec::new(),
             last_key_signal: None,
             to_terminal: Vec::new(),
             to_command: Vec::new(),
@@ -133,7 +137,15 @@ impl Console {
         if queue_view.away && !self.queue_view.away {
             self.notice("agent-trace: no answer came, so questions are refused until you press a key");
         }
+        if queue_view.first != self.queue_view.first {
+            self.alert = vec![BELL];
+        }
         self.queue_view = queue_view;
+    }
+
+    /// Sends a terminal's notification about the question that `show` gave.
+    pub fn notify(&mut self, sequence: String) {
+        self.alert.extend(sequence.into_bytes());
     }
 
     /// Shows a line between the command's own, unless a full-screen program has the terminal.
@@ -297,6 +309,7 @@ impl Console {
                 let line = "\r\nagent-trace: a question waits: bring the job to the foreground, or run `agent-trace watch`\r\n";
                 self.to_terminal.extend(line.as_bytes());
             }
+            self.to_terminal.append(&mut self.alert);
             return Ok(());
         }
         if self.prompt.is_none() {
@@ -305,6 +318,7 @@ impl Console {
                 self.to_terminal.extend(self.screen.borrow());
             }
         }
+        self.to_terminal.append(&mut self.alert);
         let prompt = match &mut self.prompt {
             Some(prompt) if prompt.id() == pending.id => prompt,
             other => {

@@ -3,7 +3,7 @@
 pub const ESC: u8 = 0x1b;
 /// Cancels a sequence that is under way.
 pub const CANCEL: u8 = 0x18;
-const BELL: u8 = 0x07;
+pub const BELL: u8 = 0x07;
 /// Images and clipboard contents can be any length. Only their start is remembered.
 const LONGEST: usize = 1 << 16;
 

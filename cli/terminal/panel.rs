@@ -8,6 +8,7 @@ use std::time::Instant;
 use guard::Pending;
 use rustix::io::Errno;
 
+use super::escapes::BELL;
 use super::keys::{Input, Key, Keyboard};
 use super::prompt::{Decision, Prompt};
 use super::tty::{Size, Terminal};
@@ -41,6 +42,7 @@ impl Panel {
     pub fn draw(&mut self, question: Option<Arc<Pending>>, behind: usize) -> io::Result<()> {
         if self.prompt.as_ref().map(Prompt::id) != question.as_ref().map(|pending| pending.id.as_str()) {
             self.prompt = question.map(|pending| Prompt::new(pending, Instant::now()));
+            self.new_lines.extend(self.prompt.is_some().then_some(BELL));
         }
         let size = self.terminal.size();
         let size = Size { rows: size.rows.saturating_sub(1), ..size };

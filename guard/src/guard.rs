@@ -162,8 +162,10 @@ impl Guard {
     /// Records something that the summary must tell.
     pub fn note(&self, text: String) {
         let mut state = self.lock();
-        state.pipeline.committer().note(text);
-        state.pipeline.committer().flush();
+        if !state.is_finished {
+            state.pipeline.committer().note(text);
+            state.pipeline.committer().flush();
+        }
     }
 
     /// Records an agent's tool call. At its end, returns the lines for the model, for which it may wait for git.

@@ -34,8 +34,8 @@ pub use commands::{
     wrapped,
 };
 pub use config::{
-    Author, Config, ConfigError, FolderThresholds, MAX_POLICY_BYTES, Profile, Secrets, StoreSettings, Thresholds,
-    parse_size, schema,
+    Author, Config, ConfigError, FolderThresholds, MAX_POLICY_BYTES, NotifySettings, Profile, Secrets, StoreSettings,
+    Thresholds, parse_size, schema,
 };
 pub use decide::Policy;
 pub use facts::{Facts, Host, Need, Resolved};

@@ -4,6 +4,7 @@
 mod answering;
 mod faults;
 mod job_control;
+mod notifying;
 mod options;
 mod prompt;
 mod reach;

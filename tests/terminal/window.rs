@@ -16,6 +16,7 @@ pub const CHOICES: &str = "Press one key";
 pub struct Window {
     master: OwnedFd,
     emulator: vt100::Parser,
+    output: Vec<u8>,
     shell: Child,
 }
 
@@ -31,8 +32,12 @@ impl Window {
         command.envs([("TERM", "xterm"), ("PS1", "$ "), ("HISTFILE", "/dev/null")]);
         command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
         termios::tcsetwinsize(&master, size(columns)).unwrap();
-        let mut window =
-            Self { master, emulator: vt100::Parser::new(ROWS, columns, 0), shell: command.spawn().unwrap() };
+        let mut window = Self {
+            master,
+            emulator: vt100::Parser::new(ROWS, columns, 0),
+            output: Vec::new(),
+            shell: command.spawn().unwrap(),
+        };
         window.wait_for_shell();
         window
     }
@@ -69,6 +74,11 @@ impl Window {
         self.emulator.screen()
     }
 
+    /// All that was written to the terminal, with its control codes.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&self.output).into_owned()
+    }
+
     pub fn text(&self) -> String {
         self.screen().contents()
     }
@@ -99,6 +109,7 @@ impl Window {
             if poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&tick)) == Ok(1) {
                 let length = rustix::io::read(&self.master, &mut buffer).unwrap();
                 self.emulator.process(&buffer[..length]);
+                self.output.extend(&buffer[..length]);
             }
         }
     }

@@ -29,6 +29,9 @@ pub(super) struct File {
     /// Not allowed in a project's file.
     #[schemars(with = "Option<Store>")]
     pub store: Option<Spanned<Store>>,
+    /// Not allowed in a project's file.
+    #[schemars(with = "Option<Notify>")]
+    pub notify: Option<Spanned<Notify>>,
 }
 
 /// Within one file, the strictest rule that matches wins.
@@ -96,6 +99,17 @@ pub(super) struct Store {
     /// The room to leave on its disk, such as "1 GB".
     #[schemars(with = "Option<Amount>")]
     pub min_free: Option<Spanned<Amount>>,
+}
+
+/// How a waiting question is made heard.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [notify] table")]
+pub(super) struct Notify {
+    /// A program and its arguments. It runs outside the run for each question, with the question's JSON as input.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub command: Option<Spanned<Vec<String>>>,
+    /// Whether to send a desktop notification. Default true.
+    pub desktop: Option<bool>,
 }
 
 fn ops_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

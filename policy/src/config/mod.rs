@@ -7,6 +7,7 @@ mod thresholds;
 mod units;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 
 pub use error::ConfigError;
 use error::Mistake;
@@ -64,6 +65,13 @@ pub struct StoreSettings {
     pub min_free_bytes: Option<u64>,
 }
 
+/// What `[notify]` sets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NotifySettings {
+    pub command: Option<Vec<OsString>>,
+    pub desktop: Option<bool>,
+}
+
 /// One source of policy: a file, or the flags.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -71,6 +79,7 @@ pub struct Config {
     pub secrets: Option<Secrets>,
     pub rules: Vec<Rule>,
     pub store: StoreSettings,
+    pub notify: NotifySettings,
     /// The top levels of repositories that are projects in every run.
     pub projects: Vec<std::path::PathBuf>,
     pub(crate) database_ports: Option<crate::servers::DatabasePorts>,
@@ -141,6 +150,7 @@ impl Reader<'_> {
             skips_databases: false,
             rules,
             store,
+            notify: file.notify.map(|notify| self.notify(&notify)).transpose()?.unwrap_or_default(),
             thresholds,
             author: self.author,
         })
@@ -175,6 +185,33 @@ impl Reader<'_> {
             max_age_days: amount(&store.max_age, days)?,
             min_free_bytes: amount(&store.min_free, Amount::bytes)?,
         })
+    }
+
+    fn notify(&self, notify: &Spanned<format::Notify>) -> Result<NotifySettings, Mistake> {
+        if self.author == Author::Project {
+            let problem = "a project's policy cannot set `[notify]`, which runs unguarded; move it to your own policy";
+            return Err(Mistake::new(notify.span().start, problem));
+        }
+        let notify = notify.get_ref();
+        let command = notify.command.as_ref().map(|command| {
+            self.notify_command(command.get_ref()).map_err(|problem| Mistake::new(command.span().start, problem))
+        });
+        Ok(NotifySettings { command: command.transpose()?, desktop: notify.desktop })
+    }
+
+    fn notify_command(&self, words: &[String]) -> Result<Vec<OsString>, &'static str> {
+        let expand = |word: &String| -> OsString {
+            word.strip_prefix("~/").map_or_else(|| word.into(), |rest| self.anchors.home.join(rest).into())
+        };
+        match words.first().map_or("", String::as_str) {
+            "" => Err("`command` names no program"),
+            _ if words.iter().any(|word| word.contains('\0')) => Err("`command` cannot hold a NUL character"),
+            program if program.starts_with('/') || program.starts_with("~/") => Ok(()),
+            program if program.contains(' ') => Err("`command` runs with no shell; make each word an item of the list"),
+            program if program.contains('/') => Err("the program's path must be absolute, or start with `~/`"),
+            _ => Ok(()),
+        }?;
+        Ok(words.iter().map(expand).collect())
     }
 
     fn rule(&self, written: &Spanned<format::Rule>, line: usize) -> Result<Rule, Mistake> {
