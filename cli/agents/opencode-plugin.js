@@ -1,14 +1,22 @@
 // An opencode plugin: reports each prompt and tool call to agent-trace, and passes its notes on to the model.
 
+/**
+ * @param {Opencode.Call} call
+ * @param {Opencode.Args | undefined} args
+ */
 function toolCall({ callID, tool }, args) {
   const tool_input = { command: args?.command ?? args?.patchText, path: args?.filePath ?? args?.path };
   return { tool_use_id: callID, tool_name: tool, tool_input };
 }
 
+/** @returns {Promise<Opencode.Hooks>} */
 export const AgentTrace = async () => {
+  /** @type {Set<string>} */
   const subagents = new Set();
+  /** @type {Set<string>} */
   const running = new Set();
   // A tool that throws has no result to add a note to, so the note goes with the next request.
+  /** @type {Promise<string | undefined>[]} */
   const notesOnFailures = [];
   return {
     event: async ({ event }) => {
@@ -20,7 +28,7 @@ export const AgentTrace = async () => {
     },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       if (subagents.has(sessionID)) return;
-      const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+      const typed = parts.filter((part) => part.type === "text").filter((part) => !part.synthetic);
       if (typed.length === 0) return;
       const text = await report("UserPromptSubmit", { prompt: typed.map((part) => part.text).join("\n") });
       if (!text) return;
@@ -37,7 +45,7 @@ export const AgentTrace = async () => {
       if (note && typeof output?.output === "string") output.output += `\n\n${note}`;
     },
     "experimental.chat.system.transform": async (_input, { system }) => {
-      system.push(...(await Promise.all(notesOnFailures.splice(0))).filter(Boolean));
+      system.push(...(await Promise.all(notesOnFailures.splice(0))).flatMap((note) => note || []));
     },
   };
 };

@@ -1,9 +1,11 @@
 // A pi extension: reports each prompt and tool call to agent-trace, and passes its notes on to the model.
 
+/** @param {Pi.Call} call */
 function toolCall({ toolCallId, toolName, input }) {
   return { tool_use_id: toolCallId, tool_name: toolName, tool_input: { command: input?.command, path: input?.path } };
 }
 
+/** @param {Pi.Api} pi */
 export default function (pi) {
   pi.on("before_agent_start", async ({ prompt, messageType }) => {
     const content = await report("UserPromptSubmit", { prompt, source: messageType });
