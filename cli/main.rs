@@ -1,5 +1,6 @@
 //! agent-trace: a supervisor for coding agents.
 
+mod acp;
 mod agents;
 mod commands;
 mod doctor;

@@ -77,11 +77,7 @@ impl Payload {
     pub fn turn(&self) -> Option<Turn> {
         let is_prompt = matches!(self.hook_event_name.as_str(), "UserPromptSubmit" | "BeforeAgent");
         let is_users = matches!(self.source.as_str(), None | Some("user" | "sdk")) && self.agent_id.is_null();
-        (is_prompt && is_users).then(|| {
-            let mut prompt = masked(self.prompt.as_str().unwrap_or_default().trim());
-            prompt.truncate(prompt.floor_char_boundary(MOST_PROMPT_BYTES));
-            Turn { time: Timestamp::now(), prompt }
-        })
+        (is_prompt && is_users).then(|| turn(self.prompt.as_str().unwrap_or_default()))
     }
 
     /// The command or path. Never a file's content, which may be a secret.
@@ -124,6 +120,13 @@ impl Payload {
             json!({"hookSpecificOutput": {"hookEventName": self.hook_event_name, "additionalContext": note.trim_end()}})
         })
     }
+}
+
+/// A turn that starts now, with as much of `prompt` as is recorded.
+pub fn turn(prompt: &str) -> Turn {
+    let mut prompt = masked(prompt.trim());
+    prompt.truncate(prompt.floor_char_boundary(MOST_PROMPT_BYTES));
+    Turn { time: Timestamp::now(), prompt }
 }
 
 /// Codex gives a whole patch as its edit tool's command.

@@ -1,7 +1,7 @@
 //! `agent-trace [OPTIONS] -- CMD...`: one run.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -15,6 +15,7 @@ use record::text::{count, printable};
 use record::{Mode, Store};
 use tracer::Backend;
 
+use crate::acp::Editor;
 use crate::agents::{self, Hooking};
 use crate::say;
 use crate::session::{self, Ending, Plan, Summing, control};
@@ -49,6 +50,9 @@ pub struct Args {
     /// Add no hook to Claude Code or pi, so the model is not told why a call was refused
     #[arg(long)]
     no_hooks: bool,
+    /// CMD is an editor's agent that speaks the Agent Client Protocol: keep its work in the run, and ask in the editor
+    #[arg(long)]
+    acp: bool,
     /// Print no summary, and no refusals as they happen
     #[arg(long, short)]
     quiet: bool,
@@ -120,6 +124,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     settings.warnings.iter().for_each(say);
     let (id, limits) = (record::new_run_id(), settings.store_limits);
     let has_notifier = settings.notify.command.is_some();
+    // An editor runs the same command in a terminal, for the user to log in.
+    let is_acp = args.acp && !io::stdin().is_terminal();
+    let session_projects = (is_acp && args.policy.project.is_empty()).then(|| settings.session_projects());
+    let editor = is_acp.then(|| Editor::take_streams(session_projects.clone())).transpose();
     let plan = Plan {
         id: id.clone(),
         argv: args.argv.clone(),
@@ -142,6 +150,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ask_timeout: args.ask_timeout,
         log: args.log.clone(),
         live_lines: !args.quiet,
+        editor: editor.context("cannot take the editor's streams")?,
+        session_projects,
     };
     let mut summing = Summing::new(store.clone(), id.clone());
     let Some(ending) = session::run(plan, &mut summing)? else { return Ok(crate::CANNOT_RUN.into()) };
@@ -197,6 +207,7 @@ fn run_inside_run(args: &Args) -> Result<ExitCode> {
     let asks_more = args.policy != PolicyArgs::default()
         || args.mode != ModeArg::Enforce
         || args.on_ask != OnAskArg::Auto
+        || args.acp
         || args.log.is_some()
         || !args.fail_on.is_empty();
     let Some((program, arguments)) = args.argv.split_first().filter(|_| !asks_more) else {

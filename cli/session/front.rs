@@ -18,6 +18,7 @@ use super::sentinel::Sentinel;
 use super::spawn::{Spawned, spawn};
 use super::summing::Summing;
 use super::supervisor::Plan;
+use crate::acp::{self, Editor};
 use crate::notify::{Desktop, Programs};
 use crate::terminal::{Console, ConsoleEvent, poll_until};
 use crate::throttle::Throttle;
@@ -60,7 +61,7 @@ impl Ending {
 pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
     let (id, live_lines) = (plan.id.clone(), plan.live_lines);
     let desktop = (plan.settings.notify.desktop != Some(false)).then(|| Desktop::new(Programs::new(&plan.settings)));
-    let Spawned { link, sentinel, console, on_pty, errors, signal_mask } = spawn(plan)?;
+    let Spawned { link, sentinel, console, editor, on_pty, errors, signal_mask } = spawn(plan)?;
     let mut front = Front {
         link,
         sentinel,
@@ -68,6 +69,7 @@ pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
         errors_on_terminal: io::stderr().is_terminal(),
         interrupted: console.is_some(),
         console,
+        editor,
         on_pty,
         started: None,
         summing,
@@ -76,7 +78,7 @@ pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
     };
     let finished = front.serve();
     front.console.iter_mut().for_each(Console::suspend);
-    let Front { sentinel, signals, console, started, interrupted, link, .. } = front;
+    let Front { sentinel, signals, console, editor, started, interrupted, link, .. } = front;
     drop(link);
     match finished {
         Ok(Some((_, false, _))) => sentinel.take_over(),
@@ -90,6 +92,7 @@ pub fn run(plan: Plan, summing: &mut Summing) -> Result<Option<Ending>> {
         explain_failure(errors, started.map(|_| id.as_str()));
     }
     signal_mask.thread_set_mask()?;
+    editor.into_iter().for_each(|editor| editor.finish(!matches!(finished, Some((Status::Exited(_), ..)))));
     let withheld = console.as_ref().zip(started).and_then(|(console, pids)| console.withheld_signal(pids.command));
     let mid_line = console.is_some_and(|console| console.terminal().streams()[2] && console.is_mid_line());
     Ok(finished.map(|(status, _, unsynced)| Ending { status, interrupted, withheld, mid_line, unsynced }))
@@ -117,6 +120,8 @@ struct Front<'a> {
     signals: SignalFd,
     /// Until the terminal closes.
     console: Option<Console>,
+    /// With `--acp`, in place of a console.
+    editor: Option<Editor>,
     /// The command has a pty, and so a process group, of its own. Otherwise it shares the front's.
     on_pty: bool,
     errors_on_terminal: bool,
@@ -133,6 +138,7 @@ impl Front<'_> {
         loop {
             let mut interests = vec![PollFd::new(&self.link, PollFlags::IN), PollFd::new(&self.signals, PollFlags::IN)];
             interests.extend(self.console.iter().flat_map(Console::interests));
+            interests.extend(self.editor.iter().flat_map(Editor::interests));
             let now = Instant::now();
             let deadline = self.console.as_ref().and_then(|console| console.deadline(now));
             let desktop = self.desktop.as_ref().and_then(|desktop| desktop.deadline(now));
@@ -144,6 +150,7 @@ impl Front<'_> {
             }
             // Keys come before reports: what was typed before a question arrived is the command's.
             self.step_console(&ready[2..]);
+            self.step_editor();
             if ready[0].is_empty() {
                 continue;
             }
@@ -158,6 +165,7 @@ impl Front<'_> {
                 return Ok(None);
             }
             self.step_console(&[]);
+            self.step_editor();
         }
     }
 
@@ -184,9 +192,22 @@ impl Front<'_> {
         }
     }
 
+    fn step_editor(&mut self) {
+        for event in self.editor.as_mut().map(Editor::step).unwrap_or_default() {
+            match event {
+                acp::Event::News(news) => self.order(&Order::Editor(news)),
+                acp::Event::Answer { id, choice } => self.order(&Order::Answer { id, choice }),
+                acp::Event::RefuseAll => self.order(&Order::RefuseAll),
+                acp::Event::UserActed => self.order(&Order::KeyPressed),
+                acp::Event::Notice(line) => self.show_refusal(&format!("agent-trace: {line}")),
+            }
+        }
+    }
+
     fn on_report(&mut self, report: Report) {
         match report {
             Report::Queue(queue_view) => {
+                self.editor.iter_mut().for_each(|editor| editor.show(queue_view.first.clone()));
                 self.desktop.iter_mut().for_each(|desktop| desktop.show(queue_view.first.clone()));
                 self.console.iter_mut().for_each(|console| console.show(queue_view.clone()));
             }
@@ -196,6 +217,7 @@ impl Front<'_> {
                 self.summing.start();
                 self.console.iter_mut().for_each(Console::resume);
             }
+            Report::Progress(Progress::Acknowledged) => self.editor.iter_mut().for_each(Editor::acknowledge),
             Report::Progress(Progress::Stopped { signal }) => self.stop_like_command(signal),
             // What is typed from here on is for the shell.
             Report::Progress(Progress::CommandEnded) => self.console.iter_mut().for_each(Console::suspend),

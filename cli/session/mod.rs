@@ -10,6 +10,7 @@
 
 pub mod control;
 mod descriptors;
+mod editor;
 mod front;
 mod host;
 pub mod jobs;

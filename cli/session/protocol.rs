@@ -5,6 +5,7 @@ use record::{ToolCall, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::undo::{UndoReply, UndoRequest};
+use crate::acp::News;
 
 /// The longest line that the supervisor reads.
 pub const MAX_REQUEST: usize = 64 * 1024;
@@ -70,6 +71,8 @@ pub enum Progress {
         signal: i32,
     },
     CommandEnded,
+    /// An `Order::Editor` has been acted on.
+    Acknowledged,
     /// The command's exit is on record. With `alone`, nothing was left running and the supervisor is exiting.
     Finished {
         status: Status,
@@ -108,6 +111,8 @@ pub enum Order {
     KeyPressed,
     /// From the front only.
     TerminalGone,
+    /// From the front only.
+    Editor(News),
     /// From the front only: for the command, or for its whole process group.
     Signal {
         signal: i32,

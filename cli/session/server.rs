@@ -225,7 +225,7 @@ pub fn obey(queue: &QuestionQueue, order: &Order) {
         Order::Answer { id, choice } => drop(queue.answer(id, *choice)),
         Order::RefuseAll => queue.refuse_all(),
         Order::KeyPressed => queue.key_pressed(),
-        Order::TerminalGone | Order::Signal { .. } => {}
+        Order::TerminalGone | Order::Editor(_) | Order::Signal { .. } => {}
     }
 }
 

@@ -17,6 +17,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{mpsc, watch};
 use tracer::{CommandEvent, Handler, HeldCall};
 
+use super::editor::EditorState;
 use super::host::LiveLines;
 use super::jobs::{self, ENDING};
 use super::notifier;
@@ -34,6 +35,7 @@ const CLOSING_TIME: Duration = Duration::from_millis(200);
 pub struct Session {
     guard: Arc<Guard>,
     queue: QuestionQueue,
+    editor: EditorState,
     store: Store,
     id: String,
     front: Pid,
@@ -74,6 +76,7 @@ impl Session {
         guard: Arc<Guard>,
         queue: QuestionQueue,
         lines: LiveLines,
+        editor: EditorState,
         (front, command): (Pid, Pid),
         (store, id): (Store, String),
     ) -> (Arc<Self>, Service) {
@@ -82,6 +85,7 @@ impl Session {
         let session = Arc::new(Self {
             guard,
             queue,
+            editor,
             store,
             id,
             front,
@@ -211,7 +215,7 @@ impl Controls for Session {
     }
 
     fn turn(&self, turn: record::Turn) -> Vec<String> {
-        self.guard.turn(turn)
+        self.editor.lines_for_prompt_hook().unwrap_or_else(|| self.guard.turn(turn))
     }
 
     fn tell_model(&self, note: &str) {
@@ -305,6 +309,17 @@ async fn obey_front(session: Arc<Session>, mut orders: Incoming) {
     while let Ok(order) = orders.next().await {
         match order {
             Order::TerminalGone => session.queue.terminal_gone(),
+            Order::Editor(news) => {
+                let session = session.clone();
+                session.queue.clone().later(move || {
+                    session.editor.learn(news, &session.guard, &session.queue);
+                    // The editor's streams end with the command.
+                    if session.status.get().is_some() {
+                        session.queue.terminal_gone();
+                    }
+                    session.report(Progress::Acknowledged);
+                });
+            }
             Order::Signal { signal, group } => {
                 Signal::try_from(signal).into_iter().for_each(|signal| session.signal_command(signal, group));
             }

@@ -18,6 +18,7 @@ use super::link::Link;
 use super::notifier;
 use super::sentinel::{self, Sentinel};
 use super::supervisor::{self, Inheritance, Plan};
+use crate::acp::Editor;
 use crate::notify::{Notifier, Programs};
 use crate::terminal::{Console, Pty, Terminal};
 
@@ -26,13 +27,14 @@ pub struct Spawned {
     pub link: Link,
     pub sentinel: Sentinel,
     pub console: Option<Console>,
+    pub editor: Option<Editor>,
     pub on_pty: bool,
     pub errors: File,
     pub signal_mask: SigSet,
 }
 
 /// Returns in the front only.
-pub fn spawn(plan: Plan) -> Result<Spawned> {
+pub fn spawn(mut plan: Plan) -> Result<Spawned> {
     let descriptors = Inherited::list().context("cannot read /proc, which agent-trace needs")?;
     let notifier = match plan.settings.notify.command.clone() {
         Some(argv) => {
@@ -51,7 +53,8 @@ pub fn spawn(plan: Plan) -> Result<Spawned> {
         file.with_context(|| format!("cannot write the --log file {}", printable(path)))
     });
     let log = log.transpose()?;
-    let terminal = Terminal::find();
+    let editor = plan.editor.take();
+    let terminal = if editor.is_some() { None } else { Terminal::find() };
     // With no pty to be had, the command gets the terminal itself.
     let pty =
         terminal.as_ref().filter(|terminal| terminal.is_ours_alone()).and_then(|terminal| Pty::like(terminal).ok());
@@ -74,13 +77,18 @@ pub fn spawn(plan: Plan) -> Result<Spawned> {
 
     nix::sys::prctl::set_child_subreaper(true)?;
     let Some(child) = fork().context("cannot start the supervisor")? else {
-        drop((link, sentinel));
+        drop((link, sentinel, editor));
         exit_with(become_sentinel(plan, inheritance, sentinel_link, master.zip(terminal)));
     };
+    if editor.is_some() {
+        // Closes `/proc/PID/fd` to the run, where the editor's pipes could be opened again.
+        nix::sys::prctl::set_dumpable(false)?;
+    }
     inheritance.descriptors.release()?;
     Ok(Spawned {
         link: Link::new(link),
         sentinel: Sentinel::new(Pid::from_raw(child), sentinel)?,
+        editor,
         on_pty: master.is_some(),
         console: terminal.map(|terminal| Console::new(terminal, master)),
         errors: inheritance.errors,

@@ -15,11 +15,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracer::{Backend, Launch, Tracee};
 
 use super::descriptors::Inherited;
+use super::editor::EditorState;
 use super::host::{LiveLines, RunHost};
 use super::service::{Connections, Session};
 use super::{RUN_VARIABLE, control, jobs};
+use crate::acp::Editor;
 use crate::agents::Hooking;
-use crate::settings::Settings;
+use crate::settings::{SessionProjects, Settings};
 use crate::terminal::PtySlave;
 
 /// All that the command line decides about a run.
@@ -36,6 +38,10 @@ pub struct Plan {
     pub log: Option<std::path::PathBuf>,
     /// Show refusals as they happen.
     pub live_lines: bool,
+    /// With `--acp`. Only the front may keep it.
+    pub editor: Option<Editor>,
+    /// With `--acp`, unless `--project` names the projects.
+    pub session_projects: Option<SessionProjects>,
 }
 
 /// What the front hands down.
@@ -92,7 +98,8 @@ pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> 
     let connections =
         Connections { front: link, lifeline, notifier, control: control.ok(), pty: pty.map(|pty| pty.fd) };
 
-    let (session, service) = Session::new(guard.clone(), queue, lines, (front, command), (plan.store, plan.id));
+    let editor = EditorState::new(plan.session_projects);
+    let (session, service) = Session::new(guard.clone(), queue, lines, editor, (front, command), (plan.store, plan.id));
     let service = std::thread::Builder::new().name("service".into()).spawn(|| {
         if let Err(error) = service.run(connections) {
             crate::say(format_args!("the supervisor cannot serve the terminal: {error}"));

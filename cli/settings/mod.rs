@@ -3,6 +3,7 @@
 mod files;
 mod machine;
 mod project;
+mod sessions;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -23,6 +24,7 @@ use policy::{
 use project::Project;
 use record::Limits;
 use record::text::printable;
+pub use sessions::SessionProjects;
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 pub struct PolicyArgs {
@@ -83,6 +85,7 @@ pub struct Settings {
     pub warnings: Vec<String>,
     /// Each policy path by rank, and how many rules it has if it exists.
     pub policy_files: Vec<(PathBuf, Option<usize>)>,
+    layout: Layout,
 }
 
 impl Settings {
@@ -157,7 +160,12 @@ impl Settings {
             store_limits,
             notify,
             policy_files,
+            layout,
         })
+    }
+
+    pub fn session_projects(&self) -> SessionProjects {
+        SessionProjects { layout: self.layout.clone() }
     }
 }
 

@@ -159,6 +159,10 @@ impl Guard {
         self.wake(&Key::Pause);
     }
 
+    pub fn policy(&self) -> &policy::Policy {
+        &self.context.policy
+    }
+
     /// Records something that the summary must tell.
     pub fn note(&self, text: String) {
         let mut state = self.lock();

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::builtin::Builtin;
 use crate::defaults::{PlacedTouch, SECRET};
@@ -25,6 +25,8 @@ const OUT_OF_SCOPE: Builtin = Builtin::ask("only", "it is outside the task's sco
 #[derive(Debug)]
 pub struct Policy {
     places: Places,
+    /// Replaces `places`, once the projects from launch have been dropped.
+    without_projects: OnceLock<Places>,
     /// The flags' rules, then each file's, from the highest rank down.
     tiers: Vec<Vec<Rule>>,
     only: PathPatterns,
@@ -96,6 +98,7 @@ impl Policy {
         let restricts_reads = tiers.iter().flatten().any(restricts_reading);
         Self {
             places: Places::new(layout, host),
+            without_projects: OnceLock::new(),
             tiers,
             only,
             profile,
@@ -219,6 +222,13 @@ impl Policy {
         self.projects.add(project);
     }
 
+    /// Makes the projects of `layout`, which the policy was built from, folders like any other. Their rules stay.
+    pub fn drop_launch_projects(&self, layout: &Layout, host: &dyn Host) {
+        let bare = Layout { project_roots: Vec::new(), git_folders: Vec::new(), ..layout.clone() };
+        self.without_projects.get_or_init(|| Places::new(&bare, host));
+        self.projects.remove_roots(&layout.project_roots);
+    }
+
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
         self.tiers.iter().flatten()
     }
@@ -237,7 +247,7 @@ impl Policy {
     }
 
     fn find<'a>(&self, path: &'a Path) -> Location<'a> {
-        self.projects.relocate(self.places.find(path))
+        self.projects.relocate(self.without_projects.get().unwrap_or(&self.places).find(path))
     }
 
     fn decide_on_files(&self, action: &Action, actor: &dyn Actor, facts: &dyn Facts) -> Result<Decision, Need> {

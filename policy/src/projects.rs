@@ -47,6 +47,11 @@ impl Projects {
         state.added.extend(project.roots.first().map(|root| (root.join(PROJECT_POLICY), Zone::ProjectPolicy)));
     }
 
+    pub(crate) fn remove_roots(&self, roots: &[PathBuf]) {
+        let mut state = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        state.roots = state.roots.iter().filter(|root| !roots.contains(root)).cloned().collect();
+    }
+
     /// `location`, as it is with the added projects.
     pub(crate) fn relocate<'a>(&self, mut location: Location<'a>) -> Location<'a> {
         let path: &'a Path = location.path;

@@ -166,6 +166,11 @@ impl QuestionQueue {
         self.update(|state| state.away = false);
     }
 
+    /// The front has found somewhere to ask: an editor's session.
+    pub fn terminal_found(&self) {
+        self.update(|state| state.terminal = true);
+    }
+
     pub fn terminal_gone(&self) {
         self.update(|state| (state.terminal, state.away) = (false, false));
     }
