@@ -9,6 +9,7 @@ mod notify;
 mod review;
 mod session;
 mod settings;
+mod shims;
 mod terminal;
 mod throttle;
 

@@ -13,6 +13,7 @@ use toml::{Table, Value};
 
 /// The keys that an entry may have, besides `examples`, and the type of their items.
 const KEYS: &[(&str, &str)] = &[
+    ("acp_commands", "AcpCommand"),
     ("agent", "Agent"),
     ("agent_documents", "Name"),
     ("agent_homes", "PathTemplate"),

@@ -153,7 +153,7 @@ fn ours(groups: &CstArray) -> Vec<Found> {
 }
 
 /// This executable by its name on `PATH` if it has one: a package manager keeps that name through an upgrade.
-fn lasting_executable() -> Result<PathBuf> {
+pub fn lasting_executable() -> Result<PathBuf> {
     let own = own_executable()?;
     let is_own = |file: &PathBuf| file.is_absolute() && file.canonicalize().is_ok_and(|real| real == own);
     Ok(on_path("agent-trace".as_ref()).into_iter().find(is_own).unwrap_or(own))

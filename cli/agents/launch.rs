@@ -128,6 +128,14 @@ fn identify(program: &OsStr) -> Option<&'static Agent> {
     })
 }
 
+/// Whether `file`, which has one of the names of `agent`, is that agent.
+pub fn is_program_of(agent: &Agent, file: &Path) -> bool {
+    match agent.signature {
+        "" if agent.name_is_shared => comes_from(agent.package, file),
+        _ => guard::is_file_of(agent, file),
+    }
+}
+
 /// Whether `program` lies in `package`, or is a script that names it.
 fn comes_from(package: &str, program: &Path) -> bool {
     let names_package = |file: &Path| {

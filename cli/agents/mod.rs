@@ -10,12 +10,14 @@ mod launch;
 pub mod payload;
 pub mod plugin;
 pub mod probe;
+pub mod search;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-pub use launch::{Hooking, hooking, keeping_inside};
+pub use launch::{Hooking, hooking, is_program_of, keeping_inside};
 use record::text::{printable, shell_word};
+use search::on_path;
 
 /// How long an agent is told to wait for the hook, which gives up sooner by itself.
 const HOOK_SECONDS: u32 = 10;
@@ -25,9 +27,13 @@ fn own_executable() -> Result<PathBuf> {
 }
 
 /// `path`, if it can stand in JSON and be quoted for any shell.
-fn plain_text(path: &Path) -> Result<&str> {
+pub fn plain_text(path: &Path) -> Result<&str> {
     let text = path.to_str().unwrap_or("\0");
-    ensure!(!text.contains(policy::steers_display), "{} is not plain text, so no hook can name it", printable(path));
+    ensure!(
+        !text.contains(policy::steers_display),
+        "{} is not plain text, so no hook or shim can name it",
+        printable(path)
+    );
     Ok(text)
 }
 
@@ -42,24 +48,15 @@ fn state_path(template: &str, home: &Path) -> PathBuf {
     policy::known::expand(template, home, |name| std::env::var_os(name)).unwrap_or_else(|| home.to_owned())
 }
 
-/// The files that a shell would try for `program`, in order.
-fn on_path(program: &Path) -> Vec<PathBuf> {
-    if program.components().count() > 1 {
-        return vec![program.to_owned()];
-    }
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&folders).map(|folder| folder.join(program)).filter(|file| file.is_file()).collect()
-}
-
-/// Replaces `file` in one step, so that an agent which is starting reads either version whole.
-fn write_whole(file: &Path, content: &str) -> Result<()> {
+/// Replaces `file` in one step, with its mode and owner, so that a program which is starting reads either version whole.
+pub fn write_whole(file: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     use std::io::Write;
     use std::os::unix::fs::{MetadataExt, fchown};
     let write = || {
         let folder = file.parent().unwrap_or(file);
         std::fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(content.as_bytes())?;
+        draft.write_all(content.as_ref())?;
         if let Ok(old) = file.metadata() {
             fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
             draft.as_file().set_permissions(old.permissions())?;

@@ -5,6 +5,7 @@ mod blame;
 mod changes;
 mod completions;
 mod doctor;
+mod enable;
 mod eval;
 mod export;
 mod gc;
@@ -17,6 +18,7 @@ mod review;
 mod run;
 mod runs;
 pub mod select;
+mod shim;
 mod stop;
 mod timeline;
 mod turns;
@@ -24,15 +26,18 @@ mod undo;
 mod watch;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
+use ::policy::known;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use record::text::shell_word;
 
 const EXAMPLES: &str = "\
 Examples:
   agent-trace -- claude                      Run an agent under guard
+  agent-trace enable                         Guard plain `claude` and the like from now on
   agent-trace --allow read:.env -- npm test  Lift one rule for one run
   agent-trace changes --diff                 See what the last run changed
   agent-trace undo --apply                   Take it back";
@@ -62,6 +67,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Guard your agents' bare commands, such as `claude`, in every new shell
+    Enable(enable::Args),
+    /// Take back what `enable` did
+    Disable(enable::DisableArgs),
     /// List runs, newest first
     Runs(runs::Args),
     /// Browse runs, turns, files and diffs on one screen, and take back what you mark
@@ -107,11 +116,16 @@ enum Command {
     /// Write the manual pages into a folder
     #[command(hide = true)]
     Man(man::Args),
+    /// Start an agent for one of the scripts that `enable` makes
+    #[command(hide = true)]
+    Shim(shim::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Enable(args) => enable::enable(args),
+            Self::Disable(args) => enable::disable(args),
             Self::Runs(args) => runs::run(args),
             Self::Review(args) => review::run(args),
             Self::Log(args) => log::run(args),
@@ -134,6 +148,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Man(args) => man::run(args),
+            Self::Shim(args) => shim::run(args),
         }
     }
 }
@@ -142,7 +157,8 @@ impl Cli {
     /// Parses this process's arguments. On a mistake, or for `--help`, prints and gives the exit status.
     pub fn from_environment() -> Result<Self, ExitCode> {
         let words: Vec<OsString> = std::env::args_os().collect();
-        Self::try_parse_from(&words).map_err(|mut error| {
+        let reread = || Self::as_subcommand(&words).or_else(|| Self::with_implied_dashes(&words));
+        Self::try_parse_from(&words).or_else(|error| reread().ok_or(error)).map_err(|mut error| {
             let words = words.get(1..).unwrap_or_default();
             let is_subcommand = words.first().is_some_and(|word| Self::command().find_subcommand(word).is_some());
             if !is_subcommand {
@@ -157,8 +173,27 @@ impl Cli {
         })
     }
 
+    /// A mistake in a run's variable must not stop a subcommand, least of all a shim that would say how to go on.
+    fn as_subcommand(words: &[OsString]) -> Option<Self> {
+        let matches = Self::command().mut_arg("backend", |it| it.env(None)).try_get_matches_from(words).ok()?;
+        Self::from_arg_matches(&matches).ok().filter(|cli| cli.command.is_some())
+    }
+
+    /// Reads `agent-trace [OPTIONS] claude ...` and `agent-trace ./program ...` as runs. Any other word may be a
+    /// mistyped subcommand, and a path after options may be left over from a wildcard.
+    fn with_implied_dashes(words: &[OsString]) -> Option<Self> {
+        let is_program = |at: usize| match words[at].as_encoded_bytes() {
+            [b'-', ..] => false,
+            path if path.contains(&b'/') => at == 1 || known::agent_at(Path::new(&words[at])).is_some(),
+            name => known::agent_named(name).is_some(),
+        };
+        let places = (1..words.len()).take_while(|&at| words[at] != "--").filter(|&at| is_program(at));
+        let lines = places.map(|at| [&words[..at], &["--".into()], &words[at..]].concat());
+        lines.filter_map(|line| Self::try_parse_from(line).ok()).find(|cli| cli.command.is_none())
+    }
+
     pub fn is_run(&self) -> bool {
-        self.command.is_none()
+        matches!(self.command, None | Some(Command::Shim(_)))
     }
 
     pub fn run(self) -> anyhow::Result<ExitCode> {
@@ -190,8 +225,8 @@ fn suggest_mend(error: &mut clap::Error, words: &[OsString]) {
     mended.insert(place, "--".into());
     let tip = format!("to run it under guard, put `--` before it: agent-trace {}", mended.join(" "));
     let command = Cli::command();
-    let names =
-        command.get_subcommands().map(|command| (strsim::damerau_levenshtein(command.get_name(), stray), command));
+    let visible = command.get_subcommands().filter(|command| !command.is_hide_set());
+    let names = visible.map(|command| (strsim::damerau_levenshtein(command.get_name(), stray), command));
     let similar =
         names.filter(|(distance, _)| place == 0 && *distance <= stray.len() / 3).min_by_key(|(distance, _)| *distance);
     let similar = similar.map(|(_, command)| format!("a similar command exists: agent-trace {}", command.get_name()));

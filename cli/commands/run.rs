@@ -2,21 +2,20 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use guard::OnAsk;
 use jiff::SignedDuration;
-use record::text::{count, printable};
+use record::text::count;
 use record::{Mode, Store};
 use tracer::Backend;
 
 use crate::acp::Editor;
-use crate::agents::{self, Hooking};
+use crate::agents::{self, Hooking, search};
 use crate::say;
 use crate::session::{self, Ending, Plan, Summing, control};
 use crate::settings::{PolicyArgs, Settings};
@@ -119,6 +118,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if control::is_traced() {
         return run_inside_run(&args);
     }
+    Ok(start(args)?.unwrap_or(crate::CANNOT_RUN.into()))
+}
+
+/// `None` if the supervisor failed, which has been explained by then.
+pub(super) fn start(mut args: Args) -> Result<Option<ExitCode>> {
+    search::skip_shims(&mut args.argv);
     let store = super::select::store()?;
     let settings = Settings::load(&args.policy, store.root())?;
     settings.warnings.iter().for_each(say);
@@ -154,7 +159,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         session_projects,
     };
     let mut summing = Summing::new(store.clone(), id.clone());
-    let Some(ending) = session::run(plan, &mut summing)? else { return Ok(crate::CANNOT_RUN.into()) };
+    let Some(ending) = session::run(plan, &mut summing)? else { return Ok(None) };
     let status = summarize(&args, summing, &ending).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         if args.fail_on.is_empty() || ending.code() != 0 { ending.code() } else { crate::CANNOT_RUN }
@@ -167,7 +172,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Err(error) => say(format_args!("old runs were not pruned: {:#}", anyhow::Error::from(error))),
     }
     ending.repeat_interrupt();
-    Ok(status.into())
+    Ok(Some(status.into()))
 }
 
 fn hooking(args: &Args, store: &Store, settings: &Settings) -> Hooking {
@@ -214,9 +219,7 @@ fn run_inside_run(args: &Args) -> Result<ExitCode> {
         bail!("this is already inside a run, whose options cannot be changed: drop the options, or start from outside");
     };
     say("already inside a run: the command runs under that run's rules, and goes on its record");
-    let error = Command::new(program).args(arguments).exec();
-    say(format_args!("{}: {error}", printable(program)));
-    Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+    Ok(search::exec(program, arguments))
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, &'static str> {

@@ -57,6 +57,7 @@ pub fn examine(chosen: Option<Backend>) -> Diagnosis {
     checks.push(setup::nesting(inside_run));
     // A trial inside a run would measure that run, and go on its record as a refused write to the store.
     let taken = if inside_run { None } else { try_everything(chosen, &mut checks) };
+    checks.extend(setup::agents());
     let (backend, blind_spots) = taken.map(|(backend, probe)| (backend.to_string(), probe.blind_spots)).unzip();
     Diagnosis {
         version: env!("CARGO_PKG_VERSION"),

@@ -1,4 +1,4 @@
-//! Who runs it, and with what: the user, the policy, the project and git.
+//! Who runs it, and with what: the user, the policy, the project, git and the agents.
 
 use std::io;
 use std::path::Path;
@@ -10,6 +10,7 @@ use record::text::{count, printable};
 
 use super::{Check, Status};
 use crate::settings::{self, PolicyArgs, Settings};
+use crate::shims::coverage::{self, Coverage};
 
 const GIT_TIME_LIMIT: Duration = Duration::from_secs(10);
 const WITHOUT_GIT: &str = "no file counts as one that git can restore, so large deletes ask sooner";
@@ -84,4 +85,37 @@ fn try_git(git: &Git, repository: Option<&Repository>) -> io::Result<String> {
         git.call(&repository.top, "rev-parse --git-dir").line()?;
     }
     Ok(printable(version))
+}
+
+/// One check for each agent: is its bare command guarded in the shell that started us?
+pub fn agents() -> Vec<Check> {
+    // A missing home has been reported with the policy.
+    let Ok(home) = settings::home() else { return Vec::new() };
+    let mut checks: Vec<_> =
+        coverage::survey(&home).into_iter().map(|(name, it)| agent(&printable(name), it)).collect();
+    if checks.is_empty() {
+        checks.push(Check::new(Status::Ok, "agent", "no known agent is on PATH"));
+    }
+    checks
+}
+
+fn agent(name: &str, coverage: Coverage) -> Check {
+    let check = |status, found: String| Check::new(status, "agent", format!("{name} is {found}"));
+    let warn = |found| check(Status::Warn, found);
+    match coverage {
+        Coverage::Guarded(real) => check(Status::Ok, format!("covered: its shim starts {}", printable(real))),
+        Coverage::HomeMade(script) => check(Status::Ok, format!("covered by your own {}", printable(script))),
+        Coverage::NotEnabled => warn("not covered".into()).so(format!("`agent-trace enable {name}` guards it")),
+        Coverage::NotInstalled => {
+            warn("enabled, but not on PATH".into()).so(format!("`agent-trace disable {name}` removes its shim"))
+        }
+        Coverage::OffPath(shims) => warn(format!("not covered here: {} is not on PATH", printable(shims)))
+            .so("start a new shell; if that does not help, run `agent-trace enable` again"),
+        Coverage::Shadowed(file) => warn(format!("shadowed: {} comes before its shim on PATH", printable(file)))
+            .so("run `agent-trace enable` again, which puts its line last, and start a new shell"),
+        Coverage::Aliased(alias) => warn(format!("shadowed by {alias}")).so("remove the alias"),
+        Coverage::GuardGone(guard) => {
+            warn(format!("not able to start: its shim needs {}", printable(guard))).so("run `agent-trace enable` again")
+        }
+    }
 }

@@ -56,6 +56,13 @@ tables! {
         client_options: Words = "",
     }
 
+    /// How an editor starts an agent, to speak the Agent Client Protocol with it.
+    struct AcpCommand {
+        agent: Name = "",
+        /// Separated by spaces. If the first word is not the agent, it is an adapter.
+        command: &'static str = "",
+    }
+
     /// A variable that moves a folder or a file.
     struct Variable {
         name: Name = "",

@@ -1,0 +1,160 @@
+//! Finds a program on `PATH` behind the shims that lead back to agent-trace, and executes it without going round in
+//! circles.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use record::text::printable;
+use rustix::fs::Access;
+
+use crate::say;
+
+/// With the command's name after it, the second line of each shim that `enable` makes.
+pub const SHIM_MARK: &str = "# agent-trace shim for ";
+pub const NOT_FOUND: u8 = 127;
+const NOT_EXECUTED: u8 = 126;
+/// A longer script is a program in its own right.
+const MOST_SHIM_BYTES: u64 = 16 << 10;
+/// The files that [`exec`] has started on the way to this process. It ends the loops that no script's text shows, as
+/// with a version manager's shim that searches `PATH` again.
+const STARTED_VARIABLE: &str = "AGENT_TRACE_STARTED";
+/// Deeper than an agent ever starts itself.
+const MOST_STARTS: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Program,
+    /// Made by `enable`.
+    Shim,
+    /// The user's own script, which gives its own name to agent-trace.
+    HomeMadeShim,
+}
+
+pub struct Candidate {
+    pub file: PathBuf,
+    pub kind: Kind,
+}
+
+/// The files that a shell would try for `program`, in order. A path to a shim is followed by those for its name.
+pub fn candidates(program: &Path) -> Vec<Candidate> {
+    let Some(name) = program.file_name() else { return Vec::new() };
+    let examine = |file: PathBuf| Candidate { kind: kind_of(&file, name), file };
+    let mut found = Vec::new();
+    if program.as_os_str() != name {
+        found.push(examine(program.to_owned()));
+        if found[0].kind == Kind::Program {
+            return found;
+        }
+    }
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    // An empty entry is the working directory.
+    let files = std::env::split_paths(&folders).map(|folder| Path::new(".").join(folder).join(name));
+    found.extend(files.filter(|file| is_executable(file)).map(examine));
+    found
+}
+
+/// The same, less the shims.
+pub fn on_path(program: &Path) -> Vec<PathBuf> {
+    candidates(program).into_iter().filter(|it| it.kind == Kind::Program).map(|it| it.file).collect()
+}
+
+/// Puts an agent's real file in place of its shim. Other commands are spared the search.
+pub fn skip_shims(argv: &mut [OsString]) {
+    let is_agent = |name: &OsStr| policy::known::agent_named(name.as_encoded_bytes()).is_some();
+    let Some(program) = argv.first_mut().filter(|word| Path::new(word).file_name().is_some_and(is_agent)) else {
+        return;
+    };
+    let mut found = candidates(Path::new(program));
+    if let Some(real @ 1..) = found.iter().position(|it| it.kind == Kind::Program) {
+        *program = found.swap_remove(real).file.into();
+    }
+}
+
+/// Becomes `program`. If that fails, says why and gives a shell's status.
+pub fn exec(program: &OsStr, arguments: &[OsString]) -> ExitCode {
+    let (name, found) = (printable(program), candidates(program.as_ref()));
+    let started = std::env::var(STARTED_VARIABLE).unwrap_or_default();
+    let mut programs = found.iter().filter(|it| it.kind == Kind::Program).peekable();
+    let has_program = programs.peek().is_some();
+    let is_new = |id: &str| started.split(' ').filter(|earlier| *earlier == id).count() < MOST_STARTS;
+    let error = match programs.map(|it| (&it.file, identity(&it.file))).find(|(_, id)| is_new(id)) {
+        Some((file, id)) => {
+            Command::new(file).arg0(program).args(arguments).env(STARTED_VARIABLE, format!("{started} {id}")).exec()
+        }
+        None if has_program => {
+            say(format_args!("{name} was not started: it has started itself {MOST_STARTS} times, so this is a loop"));
+            return NOT_EXECUTED.into();
+        }
+        None if !found.is_empty() => {
+            say(format_args!("{name} is not installed: PATH has only a shim for it"));
+            return NOT_FOUND.into();
+        }
+        None => Command::new(program).args(arguments).exec(),
+    };
+    say(format_args!("{name}: {error}"));
+    ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTED })
+}
+
+pub fn is_executable(file: &Path) -> bool {
+    file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()
+}
+
+fn identity(file: &Path) -> String {
+    file.metadata().map(|file| format!("{:x}.{:x}", file.dev(), file.ino())).unwrap_or_else(|_| "?".into())
+}
+
+fn kind_of(file: &Path, name: &OsStr) -> Kind {
+    let mut text = Vec::new();
+    let is_small = file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_SHIM_BYTES);
+    if !is_small || File::open(file).and_then(|file| file.take(MOST_SHIM_BYTES).read_to_end(&mut text)).is_err() {
+        return Kind::Program;
+    }
+    kind_of_script(&String::from_utf8_lossy(&text), &name.to_string_lossy())
+}
+
+fn kind_of_script(text: &str, name: &str) -> Kind {
+    let is_own_name = |word: &String| word == name || word.contains("$0") || word.contains("${0");
+    let gives_own_name = |line: &str| {
+        let words = shlex::split(line).unwrap_or_default();
+        let mut rest = words.iter().skip_while(|word| !Path::new(word).ends_with("agent-trace")).skip(1);
+        rest.clone().next().is_some_and(is_own_name)
+            || rest.any(|word| word == "--") && rest.next().is_some_and(is_own_name)
+    };
+    if text.lines().nth(1).and_then(|line| line.strip_prefix(SHIM_MARK)) == Some(name) {
+        Kind::Shim
+    // A script that looks at the run's variable knows when to stop calling agent-trace.
+    } else if !text.contains("AGENT_TRACE_RUN") && text.lines().any(gives_own_name) {
+        Kind::HomeMadeShim
+    } else {
+        Kind::Program
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_is_a_shim_only_if_it_gives_its_own_name_to_agent_trace() {
+        for (line, kind) in [
+            ("# agent-trace shim for acme", Kind::Shim),
+            ("exec agent-trace -- acme \"$@\"", Kind::HomeMadeShim),
+            ("~/bin/agent-trace --profile careful -- 'acme' -x \"$@\"\r", Kind::HomeMadeShim),
+            ("exec agent-trace acme \"$@\"", Kind::HomeMadeShim),
+            ("exec agent-trace -- \"${0##*/}\" \"$@\"", Kind::HomeMadeShim),
+            ("# agent-trace shim for other", Kind::Program),
+            ("# agent-trace -- acme", Kind::Program),
+            ("exec agent-trace -- /opt/acme \"$@\"", Kind::Program),
+            ("agent-trace hook path acme", Kind::Program),
+            ("agent-trace -- make acme", Kind::Program),
+            ("[ \"$AGENT_TRACE_RUN\" ] || exec agent-trace -- acme \"$@\"", Kind::Program),
+        ] {
+            assert!(kind_of_script(&format!("#!/bin/sh\n{line}\n"), "acme") == kind, "{line}");
+        }
+    }
+}
