@@ -28,6 +28,34 @@ fn without_an_anchor_another_name_is_found_in_the_project_or_else_listed() {
     let output = undo(&fixture, &[]).any_status();
     assert_eq!((output.status, fixture.read("far").as_str()), (1, "other/a\n"));
     output.prints("far: its other hard links were not found");
+    fixture.sh("ln ~/other/b unchanged").ok();
+    run(&fixture, "rm unchanged");
+    undo(&fixture, &[]).exits(1).prints("unchanged: it comes back as a separate file");
+    assert_eq!(fixture.read("unchanged"), "other/b\n");
+}
+
+#[test]
+fn without_an_anchor_another_name_is_found_in_a_closed_folder() {
+    for mode in ["0", "100", "600"] {
+        let (mut fixture, state) = (fixture!(no_git), tempfile::tempdir_in("/dev/shm").unwrap());
+        fixture.give(state.path());
+        fixture.set_env("XDG_STATE_HOME", state.path());
+        let setup = format!("mkdir -p d/e; ln notes.md d/e/twin; chmod {mode} d/e d");
+        round_trip(&fixture, &setup, "rm notes.md");
+        assert!(!fixture.agent_trace(&["undo"]).ok().stdout.contains("separate file"));
+    }
+}
+
+#[test]
+fn a_name_that_cannot_rejoin_a_file_that_was_edited_since_is_listed() {
+    for script in ["rm twin", "chmod 644 notes.md; rm twin"] {
+        let fixture = fixture!(no_git);
+        fixture.sh("ln notes.md twin").ok();
+        run(&fixture, script);
+        fixture.sh("echo mine > notes.md").ok();
+        undo(&fixture, &[]).exits(1).prints("twin: it comes back as a separate file");
+        assert_eq!([fixture.read("twin"), fixture.read("notes.md")], ["proj/notes.md\n", "mine\n"]);
+    }
 }
 
 #[test]

@@ -86,6 +86,8 @@ pub(crate) enum Reason {
     Failed(String),
     /// The run changed the file, and it has hard links that undo cannot reach.
     OtherNamesNotFound,
+    /// The name comes back, but as a file of its own.
+    NotRejoined,
     RepositoryPartlyRestored,
     /// It had this name, and could not be given it back.
     LeftAside(OsString),
@@ -132,7 +134,7 @@ impl Reason {
             Self::Unreadable(_) | Self::Failed(_) | Self::RepositoryPartlyRestored | Self::LeftAside(_) => {
                 Cause::Failed
             }
-            Self::OtherNamesNotFound => Cause::Failed,
+            Self::OtherNamesNotFound | Self::NotRejoined => Cause::Failed,
             Self::HiddenFromPreview | Self::OpenUntilEnd => Cause::Unsure,
             Self::OpenAtThatPoint => Cause::WasOpen,
         }

@@ -116,7 +116,8 @@ impl Status {
 
 impl Plan {
     pub fn has_problems(&self) -> bool {
-        let of_steps = self.steps.iter().filter_map(Step::reason);
+        let of_steps =
+            self.steps.iter().filter_map(|it| if it.is_skipped() { it.reason() } else { it.caveat.as_deref() });
         of_steps.chain(self.findings.iter().map(|(_, reason)| reason)).any(|reason| reason.cause().is_problem())
     }
 }

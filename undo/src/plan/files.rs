@@ -62,6 +62,7 @@ fn plan_file(
     let mut candidates: Vec<_> = staying.iter().map(inspect).chain(moved).collect();
     let users_name = staying.iter().copied().find(is_users);
     let mut inode = candidates.iter().position(|it| it.state.is_by_run()).map(|index| candidates.swap_remove(index));
+    let mut is_parted = false;
     if inode.is_none() {
         // This repair is skipped at once. It is there to report the conflict.
         if let Some((slot, changed)) = users_name.zip(candidates.first()).filter(|_| !was_moved) {
@@ -79,13 +80,27 @@ fn plan_file(
                 let step = builder.add(any_name, node, Task::Repair { folder: None, seen: None, content: false });
                 builder.step(step).skip(Reason::OtherNamesNotFound);
             }
-            _ => {}
+            Some(OtherNames::NotFound) => is_parted = true,
+            // Someone else has changed the file under a name that stays.
+            _ => is_parted = candidates.iter().any(|it| it.state.found().is_some()),
         }
     }
+    let first_put = builder.draft.steps.len();
     put_missing(selection, inspector, builder, &file, inode.as_ref());
+    for step in
+        builder.draft.steps[first_put..].iter_mut().filter(|step| is_parted && links_matter(selection, step.slot))
+    {
+        step.caveat = Some(Reason::NotRejoined.into());
+    }
     if let Some(inode) = inode {
         repair(selection, inspector.disk, builder, &file, users_name.unwrap_or(any_name), &inode);
     }
+}
+
+/// git and package managers link files only to save room.
+fn links_matter(selection: &Selection, slot: SlotId) -> bool {
+    let is_disposable = matches!(selection.tree.slot(slot).place, Some(Place::Regenerable | Place::Cache));
+    !is_disposable && !selection.is_object(slot)
 }
 
 /// The file's `present` names that stay, and those that it should not have. A wanted one is no longer missing.

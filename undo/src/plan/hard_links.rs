@@ -1,9 +1,11 @@
 //! Finds the inode of a deleted hard link, if it lives on, unchanged, under names that no record shows.
 //!
 //! The store may hold a link to it, the anchor. Without one, as when the store is on another file system, the names that
-//! earlier records show are tried, then the file's own folder, and last a limited part of the project.
+//! earlier records show are tried, then the file's own folder, and then a limited part of the project. Folders that are
+//! closed to their owner come last, since they must be opened for it.
 
 use std::collections::VecDeque;
+use std::io;
 use std::path::Path;
 
 use policy::Kind;
@@ -26,6 +28,10 @@ pub(super) struct HardLinks {
     listed: FxHashSet<Folder>,
     /// The folders of the project that are yet to be listed, once its search has begun.
     ahead: Option<VecDeque<Folder>>,
+    /// Those among them that are closed to their owner.
+    closed: VecDeque<Folder>,
+    /// Permissions have kept a preview out of some folder.
+    is_partial: bool,
     searched: usize,
 }
 
@@ -33,6 +39,8 @@ pub(super) enum OtherNames {
     None,
     Found(Box<Inode>),
     NotFound,
+    /// They may be where a preview cannot look.
+    Hidden,
 }
 
 impl HardLinks {
@@ -59,7 +67,11 @@ impl HardLinks {
             untouched_link(tree, inspector.disk, at, &last)
         });
         let found = by_record.or_else(|| self.search(replayed, inspector, folder, &last));
-        found.map_or(OtherNames::NotFound, |inode| OtherNames::Found(inode.into()))
+        match found {
+            Some(inode) => OtherNames::Found(inode.into()),
+            None if self.is_partial => OtherNames::Hidden,
+            None => OtherNames::NotFound,
+        }
     }
 
     fn search(&mut self, replayed: &Replayed, inspector: &mut Inspector, near: Folder, last: &State) -> Option<Inode> {
@@ -76,30 +88,37 @@ impl HardLinks {
                 return Some(inode);
             }
             let may_go_on = std::mem::take(&mut is_near) || self.searched < MOST_SEARCHED;
-            let folder = self.ahead.as_mut().filter(|_| may_go_on)?.pop_front()?;
+            let folder = self.ahead.as_mut().filter(|_| may_go_on)?.pop_front().or_else(|| self.closed.pop_front())?;
             if self.listed.insert(folder) && !inspector.is_future(folder) {
-                self.list(tree, inspector.disk, folder, last.id.0);
+                self.list(tree, inspector, folder, last.id.0);
             }
         }
     }
 
-    fn list(&mut self, tree: &Tree, disk: &mut Disk, folder: Folder, device: u64) {
-        let names = disk.folders.entry(folder).and_then(|at| disk.list(&at).ok()).unwrap_or_default();
+    fn list(&mut self, tree: &Tree, inspector: &mut Inspector, folder: Folder, device: u64) {
+        let Some(entry) = inspector.disk.folders.entry(folder) else { return };
+        let names = inspector.disk.list(&entry);
+        let names = self.unless_failed(inspector, &entry, names).unwrap_or_default();
         self.searched += names.len();
         for at in names.into_iter().map(|name| FolderEntry { folder, name }) {
-            let Ok(Some(found)) = disk.look(&at) else { continue };
+            let found = inspector.disk.look(&at);
+            let Some(found) = self.unless_failed(inspector, &at, found).flatten() else { continue };
             if found.kind != Kind::Folder {
                 self.names.entry((found.id.0, found.id.1)).or_default().push(at);
                 continue;
             }
             let inner = match at.occupant(tree).filter(|&(_, node)| tree.node(node).kind == Kind::Folder) {
                 Some((_, node)) => Folder::Known(node),
-                // One that is closed and that the run did not touch is not opened for this.
-                None if found.mode & 0o500 == 0o500 && found.id.0 == device => disk.folders.add(at),
+                None if found.id.0 == device => inspector.disk.folders.add(at),
                 None => continue,
             };
-            self.ahead.get_or_insert_default().push_back(inner);
+            let is_closed = found.mode & 0o500 != 0o500;
+            if is_closed { &mut self.closed } else { self.ahead.get_or_insert_default() }.push_back(inner);
         }
+    }
+
+    fn unless_failed<T>(&mut self, inspector: &mut Inspector, at: &FolderEntry, look: io::Result<T>) -> Option<T> {
+        look.inspect_err(|error| self.is_partial |= inspector.is_hidden_from_preview(error, at)).ok()
     }
 }
 

@@ -29,6 +29,12 @@ impl fmt::Display for Reason {
             Self::OtherNamesNotFound => {
                 write!(f, "its other hard links were not found as the run left them, and keep what the run changed")
             }
+            Self::NotRejoined => {
+                write!(
+                    f,
+                    "it comes back as a separate file, since its other hard links were not found as the run left them"
+                )
+            }
             Self::DatabaseInUse => write!(f, "a program has this database open; stop it, and undo again"),
             Self::DatabaseInUseAndChanged => {
                 write!(f, "a program has this database open, and may have changed it since; stop it first")
