@@ -1,4 +1,5 @@
-use super::*;
+use policy::Place;
+
 use crate::testing::FakeRun;
 
 /// The chosen names that the run changed.
