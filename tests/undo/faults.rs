@@ -83,6 +83,35 @@ fn a_last_call_without_an_outcome_is_judged_by_the_disk() {
 }
 
 #[test]
+fn an_undo_that_died_while_naming_a_file_takes_no_later_edit_for_its_own() {
+    for (afterwards, expected) in
+        [("", "proj/notes.md\n"), ("rm notes.md", "proj/notes.md\n"), ("echo mine > notes.md", "mine\n")]
+    {
+        let fixture = fixture!(no_git);
+        run(&fixture, "rm notes.md");
+        let id = undo(&fixture, &["--json"]).ok().json()["recorded_as"].as_str().unwrap().to_owned();
+        let journal = format!("~/.local/state/agent-trace/runs/{id}/journal.jsonl");
+        fixture.sh(&format!(r#"grep -q '"made"' {journal}; sed -i '/"made"/q' {journal}; {afterwards}"#)).ok();
+        undo(&fixture, &[]).exits(i32::from(expected == "mine\n"));
+        assert_eq!(fixture.read("notes.md"), expected);
+    }
+}
+
+#[test]
+fn many_files_come_back_whatever_the_limit_on_descriptors() {
+    let fixture = fixture!(no_git);
+    let setup = "mkdir many; cd many; mkdir $(seq 60); for d in $(seq 60); do for f in a b c d e; do echo $d$f > $d/$f; done; done
+        chmod 4751 1/a; chmod 0 2/a; chmod 666 3/a; ln 4/a 4/b2; ln 5/a 60/twin; : > 6/a";
+    fixture.sh(setup).ok();
+    let before = fixture.snapshot("many");
+    for limit in [64, 200, 1024] {
+        run(&fixture, "rm -rf many");
+        fixture.sh(&format!("ulimit -n {limit}; agent-trace undo --apply")).ok();
+        fixture.snapshot("many").assert_same(&before);
+    }
+}
+
+#[test]
 fn missing_and_damaged_copies_are_listed_and_the_rest_comes_back() {
     let fixture = fixture!(no_git);
     run(&fixture, "echo agent > notes.md; rm -r src .gitignore");

@@ -130,6 +130,10 @@ fn in_memory(content: &[u8]) -> io::Result<File> {
 
 /// The extended attributes of a kept link.
 fn carried_xattrs(kept: &File) -> io::Result<Vec<(Text, String)>> {
+    // Most files have none, which is quick to ask.
+    if rustix::fs::flistxattr(kept, &mut [0u8; 64]) == Ok(0) {
+        return Ok(Vec::new());
+    }
     let path = descriptor_path(kept.as_fd()).read_link()?;
     record::read_own_xattrs(rustix::fs::CWD, &path)
 }

@@ -129,6 +129,9 @@ pub struct Call {
     /// What stood at `to`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced: Option<State>,
+    /// For an undo's `create`: the file, which was made whole before this call gives it a name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made: Option<Box<State>>,
     /// The modification time of a folder whose entries this call is the first of the run to change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folder_times: Vec<(Text, (i64, u32))>,
@@ -172,6 +175,7 @@ impl Call {
             detail: None,
             before: None,
             replaced: None,
+            made: None,
             folder_times: Vec::new(),
             git_files: Vec::new(),
             root: None,

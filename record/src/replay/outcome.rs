@@ -89,6 +89,10 @@ pub fn shows_on_disk(
 pub(super) fn by_disk(call: &Call) -> Option<Outcome> {
     let read_stat = |path: &Text| Look::from(read_in_steps(path, FileStat::read));
     let found = read_in_steps(&call.path, State::read).ok()?;
+    if let Some(made) = call.made.as_deref() {
+        let done = found.is_some_and(|found| found.id.is_same_inode(made.id));
+        return Some(Outcome { seq: call.seq, done, after: done.then(|| made.clone()) });
+    }
     let at_path = found.as_ref().map_or(Look::Missing, |found| Look::Found(stat_of(found)));
     let done = recorded_call_shows(call, at_path, read_stat, Checker::Undo)?;
     let after = match call.op {

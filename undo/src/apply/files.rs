@@ -13,9 +13,11 @@ use crate::reason::Reason;
 use crate::steps::{Step, StepId, Task};
 
 impl Applier<'_, '_> {
-    pub(super) fn put_file(&mut self, node: NodeId, at: FolderEntry, over: Option<&State>) -> io::Result<()> {
+    pub(super) fn put_file(&mut self, step: StepId, at: FolderEntry, over: Option<&State>) -> io::Result<()> {
+        let (node, made) = (self.plan.steps[step].node, self.made_ahead.remove(&step));
         match self.plan.inodes.get(&node).cloned() {
             Some(inode) => self.by_way_of_temporary(&at, over, |disk, temporary| disk.link(&inode, temporary))?,
+            None if made.is_some_and(|file| self.disk.give_name(&file, &at).is_ok()) => {}
             None => self.copy(&self.original(node)?, &at, over)?,
         }
         // From now on the file is reached through a name of the user's, not through the store's anchor.

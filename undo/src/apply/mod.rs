@@ -2,9 +2,10 @@
 //!
 //! What must simply go, goes first, unless it could be the only copy of a file that is yet to come back.
 //! Then folders are put in place from the top, so that none is ever moved into itself,
-//! and then files, each made whole under a temporary name and renamed. Whatever still has a wanted name is moved aside,
+//! and then files, each made whole before it gets its name. Whatever still has a wanted name is moved aside,
 //! which breaks any cycle of renames. Folders get their modes and times last, from the bottom.
 
+mod ahead;
 mod files;
 mod folders;
 mod order;
@@ -15,11 +16,11 @@ use std::io;
 
 use record::State;
 use record::replay::NodeId;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::order::Phase;
 use crate::conflicts::{keep_what_the_run_made, restores_content};
-use crate::disk::{Disk, Folder, FolderEntry};
+use crate::disk::{Disk, Folder, FolderEntry, UnnamedFile};
 use crate::progress::{Progress, Stage};
 use crate::reason::Reason;
 use crate::select::{GroupId, Selection};
@@ -35,20 +36,24 @@ struct Applier<'a, 'd> {
     rearranged: FxHashSet<Folder>,
     /// Repositories in which a step has failed.
     broken: FxHashSet<GroupId>,
+    made_ahead: FxHashMap<StepId, UnnamedFile>,
+    /// How many steps have been taken, and whom to tell that.
+    taken: u64,
+    tell: &'a dyn Fn(u64),
 }
 
 pub(crate) fn carry_out(selection: &Selection, disk: &mut Disk, plan: &mut Plan, progress: Progress) {
+    let phases = order::phases(selection, plan);
     let mut due: Vec<_> = (0..plan.steps.len()).filter(|&step| plan.steps[step].is_due()).collect();
-    let (aside, rearranged, broken) = Default::default();
-    let mut applier = Applier { selection, plan, disk, aside, rearranged, broken };
-    let phases = order::phases(selection, applier.plan);
     due.retain(|&step| phases[step] != Phase::Finish);
     due.sort_by_key(|&step| phases[step]);
-    for (done, &step) in (0..).zip(&due) {
-        progress(Stage::Restoring, done, due.len() as u64);
-        applier.attempt(step);
-        if applier.plan.steps[step].is_skipped() && restores_content(selection, &applier.plan.steps[step]) {
-            keep_what_the_run_made(selection, applier.plan);
+    let (aside, rearranged, broken, made_ahead, taken) = Default::default();
+    let tell = &|taken| progress(Stage::Restoring, taken, due.len() as u64);
+    let mut applier = Applier { selection, plan, disk, aside, rearranged, broken, made_ahead, taken, tell };
+    for steps in due.chunk_by(|&one, &other| phases[one] == phases[other]) {
+        match phases[steps[0]] {
+            Phase::PutObjects | Phase::PutFiles => applier.take_with_files_made_ahead(steps),
+            _ => steps.iter().for_each(|&step| applier.take(step)),
         }
     }
     applier.write_ref_files();
@@ -57,6 +62,15 @@ pub(crate) fn carry_out(selection: &Selection, disk: &mut Disk, plan: &mut Plan,
 }
 
 impl Applier<'_, '_> {
+    fn take(&mut self, step: StepId) {
+        (self.tell)(self.taken);
+        self.taken += 1;
+        self.attempt(step);
+        if self.plan.steps[step].is_skipped() && restores_content(self.selection, &self.plan.steps[step]) {
+            keep_what_the_run_made(self.selection, self.plan);
+        }
+    }
+
     fn attempt(&mut self, id: StepId) {
         let step = &self.plan.steps[id];
         if !step.is_due() {
@@ -124,7 +138,7 @@ impl Applier<'_, '_> {
                 self.disk
                     .make_folder(&at, if self.selection.tree.first_state(node).is_some() { 0o700 } else { 0o777 })?;
             }
-            _ => self.put_file(node, at, over.as_ref())?,
+            _ => self.put_file(id, at, over.as_ref())?,
         }
         if let Some(replaced) = occupant {
             self.plan.steps[replaced].status = Status::Done;

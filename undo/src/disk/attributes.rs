@@ -1,11 +1,15 @@
 //! A file's owner, extended attributes, mode and time: comparing them, and setting them.
 
+use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use policy::Kind;
 use record::{State, Text};
-use rustix::fs::{self, AtFlags, Gid, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
+use rustix::fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
 use rustix::process::{getegid, geteuid, getgroups};
 
 use super::at::At;
@@ -73,8 +77,7 @@ impl Attribute {
         let here = AtFlags::SYMLINK_NOFOLLOW;
         match self {
             Self::Owner => {
-                let valid = |id: u32| (id != u32::MAX).then_some(id);
-                let (uid, gid) = (valid(wanted.uid).map(Uid::from_raw), valid(wanted.gid).map(Gid::from_raw));
+                let (uid, gid) = owner_of(wanted);
                 Ok(fs::chownat(at.folder(), at.name(), uid, gid, here)?)
             }
             Self::Xattrs => set_xattrs(
@@ -83,11 +86,7 @@ impl Attribute {
                 wanted.xattrs.as_deref().unwrap_or_default(),
             ),
             Self::Mode => at.chmod(wanted.mode),
-            Self::Time => {
-                let last_modification = Timespec { tv_sec: wanted.mtime.0, tv_nsec: wanted.mtime.1.into() };
-                let times = Timestamps { last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT }, last_modification };
-                Ok(fs::utimensat(at.folder(), at.name(), &times, here)?)
-            }
+            Self::Time => Ok(fs::utimensat(at.folder(), at.name(), &times_of(wanted), here)?),
         }
     }
 }
@@ -95,6 +94,17 @@ impl Attribute {
 pub(crate) fn any_differs(found: &State, wanted: &State) -> bool {
     let wanted = attainable(wanted, found);
     Attribute::ALL.into_iter().any(|attribute| attribute.differs(found, &wanted))
+}
+
+fn owner_of(state: &State) -> (Option<Uid>, Option<Gid>) {
+    let valid = |id: u32| (id != u32::MAX).then_some(id);
+    (valid(state.uid).map(Uid::from_raw), valid(state.gid).map(Gid::from_raw))
+}
+
+/// These leave the access time alone.
+fn times_of(state: &State) -> Timestamps {
+    let last_modification = Timespec { tv_sec: state.mtime.0, tv_nsec: state.mtime.1.into() };
+    Timestamps { last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT }, last_modification }
 }
 
 fn set_xattrs(at: &At, found: &Xattrs, wanted: &Xattrs) -> io::Result<()> {
@@ -126,4 +136,26 @@ pub(crate) fn set_all(at: &At, wanted: &State) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// As [`set_all`], for a regular file that has no name. Fails if it has or needs extended attributes.
+pub(super) fn set_on_open_file(file: &File, wanted: &State) -> io::Result<()> {
+    let mut names = [0; 256];
+    let length = fs::flistxattr(file, &mut names)?;
+    let mut inherited = names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    if inherited.any(|name| is_settable(&OsStr::from_bytes(name).into()))
+        || wanted.xattrs.as_deref().is_some_and(|xattrs| settable(xattrs).next().is_some())
+    {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    let found = State::read(file.as_fd(), Path::new(""))?.ok_or(io::ErrorKind::NotFound)?;
+    let wanted = attainable(wanted, &found);
+    if Attribute::Owner.differs(&found, &wanted) {
+        let (uid, gid) = owner_of(&wanted);
+        fs::fchown(file, uid, gid)?;
+    }
+    if Attribute::Mode.differs(&found, &wanted) {
+        fs::fchmod(file, Mode::from_raw_mode(wanted.mode))?;
+    }
+    Ok(fs::futimens(file, &times_of(&wanted))?)
 }

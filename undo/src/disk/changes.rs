@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use super::at::At;
 use super::attributes::{self, Attribute};
 use super::folders::{Folder, FolderEntry};
+use super::unnamed::UnnamedFile;
 use super::{Disk, TEMPORARY_PREFIX, WRITE};
 use crate::original::Original;
 use crate::recorder::new_call;
@@ -58,6 +59,17 @@ impl Disk<'_> {
             }
             attributes::set_all(at, wanted)
         })
+    }
+
+    /// The line names the file, so that after a crash it can be told from someone else's at that path.
+    pub fn give_name(&mut self, file: &UnnamedFile, entry: &FolderEntry) -> io::Result<()> {
+        let mut call = self.call(Op::Create, "linkat", entry, &[entry.folder])?;
+        (call.detail, call.made) = (Some(Detail::Makes(Kind::File)), Some(file.state.clone().into()));
+        let (at, recorder) = (self.at(entry)?, self.recorder()?);
+        recorder.record_call(call)?;
+        let linked = file.link(&at);
+        recorder.record_outcome(linked.is_ok(), linked.is_ok().then(|| file.state.clone()));
+        linked
     }
 
     pub fn link(&mut self, from: &FolderEntry, to: &FolderEntry) -> io::Result<()> {

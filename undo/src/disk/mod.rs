@@ -8,6 +8,7 @@ mod at;
 pub(crate) mod attributes;
 mod changes;
 mod folders;
+mod unnamed;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -24,6 +25,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use self::at::At;
+pub(crate) use self::unnamed::UnnamedFile;
 use crate::recorder::{ACCESS_RULE, Recorder, new_call};
 use crate::replay::Replayed;
 
@@ -132,7 +134,8 @@ impl<'a> Disk<'a> {
         Ok(At::new(self.enter(entry.folder)?, &entry.name))
     }
 
-    fn enter(&mut self, folder: Folder) -> io::Result<Rc<OwnedFd>> {
+    /// A handle to the folder, wherever it is by now.
+    pub fn enter(&mut self, folder: Folder) -> io::Result<Rc<OwnedFd>> {
         let (mut handle, route) = self.folders.route(folder)?;
         for (folder, entry) in route {
             let at = At::new(handle, &entry.name);

@@ -99,7 +99,7 @@ impl<'a> LaterWork<'a> {
 
     /// Once the run's own journal has been read.
     pub fn read_undo(&mut self, undo: &Run) -> record::Result<()> {
-        for entry in undo.entries()?.flatten() {
+        for entry in undo.all_entries()?.flatten() {
             if let Entry::Call(call) = entry {
                 self.note_versions(undo, &call);
             }
@@ -116,14 +116,14 @@ pub(crate) fn range_of(calls: &BTreeSet<u64>) -> Option<CallRange> {
 /// path in their midst, the redo of such, and the latest if they were killed. Any other is later work.
 pub(super) fn undos_within(run: &Run, chosen: &BTreeSet<u64>, undos: &[Run]) -> record::Result<Vec<Run>> {
     let Some(whole) = range_of(chosen).filter(|_| !undos.is_empty()) else { return Ok(Vec::new()) };
-    let last_time = run.entries()?.flatten().find_map(|entry| match entry {
+    let last_time = run.all_entries()?.flatten().find_map(|entry| match entry {
         Entry::Call(call) if call.seq == whole.last => Some(call.time),
         _ => None,
     });
     let (mut within, mut killed) = (Vec::<Run>::new(), Vec::new());
     for undo in undos {
         let (mut range, mut has_ended) = (None, false);
-        for entry in undo.entries()?.flatten() {
+        for entry in undo.all_entries()?.flatten() {
             match entry {
                 Entry::TakesBack(calls) => range = Some(calls),
                 Entry::End(_) => has_ended = true,

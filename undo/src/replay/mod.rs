@@ -102,7 +102,7 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
         }
         Ok(())
     };
-    for entry in run.entries()? {
+    for entry in run.all_entries()? {
         let Some(entry) = reader.undamaged(entry) else { continue };
         if let Entry::Call(call) = &entry {
             last = call.seq;
@@ -199,7 +199,7 @@ impl Reader {
             }
             self.checkpoints.replay_until(Some(undo.start().time), &mut self.history);
             self.last_ended = false;
-            for entry in undo.entries()? {
+            for entry in undo.all_entries()? {
                 match self.undamaged(entry) {
                     Some(Entry::Call(call)) => self.call(&call, self.runs.len(), Marks::default()),
                     Some(Entry::End(_)) => self.last_ended = true,

@@ -46,7 +46,7 @@ impl Names {
 impl Moves {
     pub fn read(run: &Run, chosen: &BTreeSet<u64>) -> record::Result<Self> {
         let (mut moves, mut names) = (Self::default(), Names::default());
-        for entry in run.entries()?.flatten() {
+        for entry in run.all_entries()?.flatten() {
             let Entry::Call(call) = entry else { continue };
             let is_move = call.op == Op::Rename && !matches!(call.place, Some(Place::Git | Place::Regenerable));
             match &call.to {

@@ -4,6 +4,7 @@ mod reasons;
 mod text;
 mod types;
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 
 use policy::{Kind, Place};
@@ -46,7 +47,7 @@ pub(crate) fn describe(selection: &Selection, plan: Plan, applied: bool, recorde
     if selection.is_by_path() && actions.is_empty() && remarks.is_empty() {
         remarks.extend(moved_folders(selection));
     }
-    actions.sort_by(|a, b| (a.path.as_path(), a.action).cmp(&(b.path.as_path(), b.action)));
+    actions.sort_by(|a, b| by_components(&a.path, &b.path).then(a.action.cmp(&b.action)));
     remarks.sort_by(|a, b| (a.path.as_path(), a.cause).cmp(&(b.path.as_path(), b.cause)));
     remarks.dedup_by(|a, b| (&a.path, &a.why) == (&b.path, &b.why));
     let (problems, notes) = remarks.into_iter().partition(|remark| remark.cause.is_problem());
@@ -66,6 +67,14 @@ pub(crate) fn describe(selection: &Selection, plan: Plan, applied: bool, recorde
         outside: replayed.outside.clone(),
         left_alone: left_alone.count() as u64,
     }
+}
+
+/// The order of `Path`, for paths with no dots or doubled slashes, without taking them apart.
+fn by_components(one: &Text, other: &Text) -> Ordering {
+    let (one, other) = (one.as_bytes(), other.as_bytes());
+    let shared = one.iter().zip(other).take_while(|(one, other)| one == other).count();
+    let next = |path: &[u8]| path.get(shared).map(|&byte| (byte != b'/', byte));
+    next(one).cmp(&next(other))
 }
 
 /// No record names the files in a folder that was only renamed, so no pattern can find them.
