@@ -42,7 +42,7 @@ impl Text {
         encoded.into()
     }
 
-    fn decode(encoded: String) -> Option<Self> {
+    pub(crate) fn decode(encoded: String) -> Option<Self> {
         if encoded.is_ascii() {
             return Some(Self(encoded.into()));
         }
@@ -107,6 +107,11 @@ pub fn printable(text: impl AsRef<OsStr>) -> String {
         for byte in bytes {
             let _ = write!(shown, "\\x{byte:02x}");
         }
+    }
+    // Nearly always it is plain ASCII, which this finds many bytes at a time.
+    let is_plain = |plain: &&str| plain.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if let Some(plain) = text.as_ref().to_str().filter(is_plain) {
+        return plain.to_owned();
     }
     let mut shown = String::new();
     for chunk in text.as_ref().as_bytes().utf8_chunks() {

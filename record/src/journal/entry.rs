@@ -156,17 +156,22 @@ pub struct Call {
 impl Call {
     /// An allowed call made now, with nothing yet known of its files. The journal gives it its number.
     pub fn new(op: Op, path: Text, rule: impl Into<Cow<'static, str>>, syscall: &'static str, process: u64) -> Self {
+        Self { rule: rule.into(), syscall: syscall.into(), process, ..Self::at(Timestamp::now(), op, path) }
+    }
+
+    #[inline]
+    pub(super) fn at(time: Timestamp, op: Op, path: Text) -> Self {
         Self {
             seq: 0,
-            time: Timestamp::now(),
+            time,
             op,
             path,
             to: None,
             verdict: Verdict::Allow,
             wanted: Verdict::Allow,
-            rule: rule.into(),
-            syscall: syscall.into(),
-            process,
+            rule: Cow::Borrowed(""),
+            syscall: Cow::Borrowed(""),
+            process: 0,
             place: None,
             to_place: None,
             own: false,

@@ -1,5 +1,6 @@
 //! A run's journal: its lines, and how they are written and read. It knows nothing of the store that holds it.
 
+mod common_lines;
 pub(crate) mod entry;
 mod log_line;
 mod outside;

@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::common_lines;
 use crate::error::{Doing, Error, Result};
 use crate::text::printable;
 use crate::{Entry, FORMAT_VERSION, Start};
@@ -67,7 +68,7 @@ impl Entries {
     }
 
     /// `Some(None)` for a line that is not wanted, or holds nothing that this version knows.
-    pub(crate) fn next_line(&mut self, wanted: impl Fn(&[u8]) -> bool) -> Option<Option<Result<Entry, Damage>>> {
+    fn next_line(&mut self, wanted: impl Fn(&[u8]) -> bool) -> Option<Option<Result<Entry, Damage>>> {
         let parsed = match (!self.unreadable).then(|| self.read_line())? {
             Ok(false) => return None,
             Ok(true) if self.too_long => Err(format!("longer than {} MiB", MAX_LINE >> 20)),
@@ -88,17 +89,23 @@ impl Entries {
             self.too_long = false;
         }
         loop {
-            let room = MAX_LINE - self.line.len();
-            self.input.by_ref().take(room as u64).read_until(b'\n', &mut self.line)?;
-            if self.line.ends_with(b"\n") {
+            let buffered = match self.input.fill_buf() {
+                Ok([]) => return Ok(false),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                buffered => buffered?,
+            };
+            let newline = memchr::memchr(b'\n', buffered);
+            let length = newline.map_or(buffered.len(), |at| at + 1);
+            if self.line.len() + length > MAX_LINE {
+                self.line.clear();
+                self.too_long = true;
+            }
+            self.line.extend_from_slice(&buffered[..length]);
+            self.input.consume(length);
+            if newline.is_some() {
                 (self.complete, self.number) = (true, self.number + 1);
                 return Ok(true);
             }
-            if self.line.len() < MAX_LINE {
-                return Ok(false);
-            }
-            self.line.clear();
-            self.too_long = true;
         }
     }
 }
@@ -114,6 +121,9 @@ impl Iterator for Entries {
 /// `None` for a blank line, or a kind of entry that a later version has added.
 fn parse(line: &[u8]) -> Result<Option<Entry>, String> {
     let line = str::from_utf8(line).map_err(|_| "not UTF-8")?.trim_ascii_end();
+    if let Some(entry) = common_lines::parse(line) {
+        return Ok(Some(entry));
+    }
     serde_json::from_str(line).map(Some).or_else(|error| {
         let is_unknown_kind = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(line)
             .is_ok_and(|keys| keys.len() == 1 && keys.keys().all(|kind| !KINDS.contains(&kind.as_str())));

@@ -25,6 +25,9 @@ pub(super) struct Replay {
     pub tree: Tree,
     /// Only files with several names: no other can turn up under a name that is new to the tree.
     by_inode: FxHashMap<FileId, NodeId>,
+    /// The folder that was looked up last, and its path. Forgotten when any folder loses its name.
+    last_folder: Option<NodeId>,
+    last_path: Vec<u8>,
 }
 
 impl FileId {
@@ -52,17 +55,30 @@ impl State {
     }
 }
 
-fn components(path: &Text) -> impl DoubleEndedIterator<Item = &OsStr> {
-    // Resolved paths hold no dots, and a damaged one must not lead out of the tree.
-    path.as_bytes()
-        .split(|&byte| byte == b'/')
-        .filter(|name| !matches!(*name, b"" | b"." | b".."))
-        .map(OsStr::from_bytes)
+/// Resolved paths hold no dots, and a damaged one must not lead out of the tree.
+fn is_name(component: &[u8]) -> bool {
+    !matches!(component, b"" | b"." | b"..")
+}
+
+fn components(path: &[u8]) -> impl Iterator<Item = &OsStr> {
+    path.split(|&byte| byte == b'/').filter(|name| is_name(name)).map(OsStr::from_bytes)
+}
+
+/// The path of the folder, and the last name.
+fn split(mut path: &[u8]) -> Option<(&[u8], &OsStr)> {
+    loop {
+        let slash = memchr::memrchr(b'/', path)?;
+        let (folder, name) = (&path[..slash], &path[slash + 1..]);
+        if is_name(name) {
+            return Some((folder, OsStr::from_bytes(name)));
+        }
+        path = folder;
+    }
 }
 
 impl Replay {
     pub fn new() -> Self {
-        Self { tree: Tree::new(), by_inode: FxHashMap::default() }
+        Self { tree: Tree::new(), by_inode: FxHashMap::default(), last_folder: None, last_path: Vec::new() }
     }
 
     pub fn call(&mut self, released: &Released, after: Option<State>) {
@@ -79,8 +95,11 @@ impl Replay {
                 }
             }
             (Op::Delete, _) => {
+                let is_first_sight = is_new && call.before.as_ref().is_some_and(|before| self.is_lone(before));
                 if let Some(node) = self.observe(slot, is_new, call.before.as_ref(), released) {
-                    self.note_kept(node, call.before.as_ref(), released.journal);
+                    if !is_first_sight {
+                        self.note_kept(node, call.before.as_ref(), released.journal);
+                    }
                     self.set(slot, None, call);
                 }
             }
@@ -91,6 +110,11 @@ impl Replay {
             }
             _ => {}
         }
+    }
+
+    /// No other name leads to it. At a new name its state becomes a node's first, with all that was kept.
+    fn is_lone(&self, state: &State) -> bool {
+        state.kept.as_ref().is_none_or(|kept| kept.anchor.is_none()) && !self.by_inode.contains_key(&state.id)
     }
 
     /// Takes an undo's link from the store to a file that the tree knows. That name in the store is nobody's work.
@@ -110,13 +134,16 @@ impl Replay {
     }
 
     pub fn folder_time(&mut self, path: &Text, mtime: (i64, u32)) {
-        let folder = self.folder(components(path), None);
+        let folder = self.folder(path.as_bytes(), None);
         self.see_folder_time(folder, mtime);
     }
 
     pub fn closed(&mut self, closed: &Closed) {
         let tree = &self.tree;
-        let by_path = components(&closed.path).try_fold(NodeId::ROOT, |at, name| tree.slot(tree.child(at, name)?).now);
+        let step = |folder, name| tree.slot(tree.child(folder, name)?).now;
+        let by_path = split(closed.path.as_bytes()).and_then(|(folder, name)| {
+            step(self.remembered(folder).or_else(|| components(folder).try_fold(NodeId::ROOT, step))?, name)
+        });
         let is_it = |&node: &NodeId| tree.last_state(node).is_some_and(|last| last.id.is_same_inode(closed.after.id));
         if let Some(node) = by_path.filter(is_it).or_else(|| self.by_inode.get(&closed.after.id).copied()) {
             self.follow_writer(node, &closed.after);
@@ -194,9 +221,8 @@ impl Replay {
 
     /// The slot of `path`, stamped with the call, and whether it is new to the tree.
     fn name(&mut self, path: &Text, place: Option<Place>, mark: bool, released: &Released) -> Option<(SlotId, bool)> {
-        let mut names = components(path);
-        let name = names.next_back()?;
-        let folder = self.folder(names, Some(released));
+        let (folder, name) = split(path.as_bytes())?;
+        let folder = self.folder(folder, Some(released));
         let (id, is_new) = self.slot(folder, name);
         let slot = self.tree.slot_mut(id);
         slot.place = slot.place.or(place);
@@ -213,14 +239,32 @@ impl Replay {
         self.tree.child(folder, name).map_or_else(|| (self.tree.add_slot(folder, name), true), |id| (id, false))
     }
 
-    fn folder<'a>(&mut self, names: impl Iterator<Item = &'a OsStr>, released: Option<&Released>) -> NodeId {
-        names.fold(NodeId::ROOT, |folder, name| {
+    fn remembered(&self, folder: &[u8]) -> Option<NodeId> {
+        self.last_folder.filter(|_| self.last_path == folder)
+    }
+
+    fn folder(&mut self, path: &[u8], released: Option<&Released>) -> NodeId {
+        if let Some(folder) = self.remembered(path) {
+            return folder;
+        }
+        let folder = components(path).fold(NodeId::ROOT, |folder, name| {
             let (slot, is_new) = self.slot(folder, name);
             match self.tree.slot(slot).now {
                 Some(node) if self.tree.node(node).kind == Kind::Folder => node,
                 _ => self.discover(slot, is_new, Kind::Folder, None, released),
             }
-        })
+        });
+        path.clone_into(&mut self.last_path);
+        *self.last_folder.insert(folder)
+    }
+
+    /// The only way to change what stands at a name now. Gives what stood there.
+    fn occupy(&mut self, slot: SlotId, node: Option<NodeId>) -> Option<NodeId> {
+        let former = std::mem::replace(&mut self.tree.slot_mut(slot).now, node);
+        if former != node && former.is_some_and(|former| self.tree.node(former).kind == Kind::Folder) {
+            self.last_folder = None;
+        }
+        former
     }
 
     /// Puts into `slot` a node that no recorded call put there.
@@ -235,10 +279,9 @@ impl Replay {
         let is_old = |node| self.tree.node(node).old;
         let old = is_new && is_old(self.tree.slot(id).folder) && known.is_none_or(is_old);
         let node = known.unwrap_or_else(|| self.tree.add_node(kind, old));
-        let slot = self.tree.slot_mut(id);
-        slot.now = Some(node);
+        self.occupy(id, Some(node));
         if old {
-            slot.first = Some(node);
+            self.tree.slot_mut(id).first = Some(node);
         } else {
             by.into_iter().for_each(|released| self.note_foreign_change(id, Some(node), released));
             self.tree.node_mut(node).foreign |= known.is_none();
@@ -260,7 +303,7 @@ impl Replay {
             if slot.now.is_some() && slot.first.is_some() && !released.raced {
                 self.note_foreign_change(id, None, released);
             }
-            self.tree.slot_mut(id).now = None;
+            self.occupy(id, None);
             return None;
         };
         let last = |node| self.tree.last_state(node);
@@ -277,7 +320,7 @@ impl Replay {
                 self.discover(id, is_new, seen.kind, known, Some(released))
             }
         };
-        self.tree.slot_mut(id).now = Some(node);
+        self.occupy(id, Some(node));
         self.see(id, node, seen, released);
         Some(node)
     }
@@ -366,8 +409,9 @@ impl Replay {
     }
 
     fn set(&mut self, id: SlotId, node: Option<NodeId>, call: &Call) {
+        let former = self.occupy(id, node);
         let slot = self.tree.slot_mut(id);
-        slot.gone = std::mem::replace(&mut slot.now, node).or(slot.gone);
+        slot.gone = former.or(slot.gone);
         let folder = slot.folder;
         let time = self.tree.folder_times.entry(folder).or_default();
         (time.exact, time.changed) = (None, Some(call.time.as_second()));

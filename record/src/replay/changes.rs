@@ -76,18 +76,24 @@ impl Iterator for Changes {
 }
 
 impl Changes {
-    pub(super) fn new(tree: Tree) -> Self {
+    pub(super) fn new(mut tree: Tree) -> Self {
+        tree.drop_name_index();
         let levels = vec![Level { folders: [Some(NodeId::ROOT); 2], read: [0; 2] }];
         Self { positions: Positions::of(&tree), tree, levels, path: "/".into(), ready: VecDeque::new() }
     }
 
     fn next_pair(&mut self) -> Option<Pair> {
         let level = self.levels.last_mut()?;
-        let head =
-            |side: usize| self.positions.children(&self.tree, level.folders[side]?).get(level.read[side]).copied();
+        let head = |side: usize| self.positions.children(level.folders[side]?).get(level.read[side]).copied();
         let heads = if level.folders[0] == level.folders[1] { [head(0); 2] } else { [head(0), head(1)] };
-        let name = heads.iter().flatten().map(|&slot| self.tree.name(slot)).min()?;
-        let [first, now] = heads.map(|head| head.filter(|&slot| self.tree.name(slot) == name));
+        let (first, now) = match heads {
+            [None, None] => return None,
+            [Some(first), Some(now)] if first != now => {
+                let order = self.tree.name(first).cmp(self.tree.name(now));
+                (order.is_le().then_some(first), order.is_ge().then_some(now))
+            }
+            [first, now] => (first, now),
+        };
         level.read[0] += usize::from(first.is_some());
         level.read[1] += usize::from(now.is_some());
         Some((first, now))

@@ -36,9 +36,8 @@ pub struct History {
     is_dry: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every line is a call, and few wait at once")]
 enum Waiting {
-    Call(Released, Option<Outcome>),
+    Call(Box<Released>, Option<Outcome>),
     Closed(Closed),
     FolderTime(Text, (i64, u32)),
 }
@@ -109,7 +108,7 @@ impl History {
         }
         let names = |text: &Text| *text == call.path || Some(text) == call.to.as_ref();
         let raced = self.waiting.iter().any(|earlier| earlier.paths().any(names));
-        let released = Released { call: call.clone(), journal: self.journal, raced, marks };
+        let released = Box::new(Released { call: call.clone(), journal: self.journal, raced, marks });
         self.waiting.push(Waiting::Call(released, None));
         if self.waiting.len() > MOST_WAITING {
             let oldest = self.waiting.remove(0);

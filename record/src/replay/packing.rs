@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use policy::Kind;
@@ -11,6 +12,10 @@ use crate::{FileId, Kept, KeptHow, State, Text, Unkept};
 
 /// Spare bytes after a state that may be rewritten, since a file's size takes more of them as it grows.
 const ROOM_TO_GROW: usize = 3;
+/// In place of an item's length: that follows as a whole word.
+const LONG: u8 = u8::MAX;
+/// Around the number in the usual name of a kept file.
+const USUAL_NAME: [&str; 2] = ["kept/", ".kept"];
 
 /// A state, and the journal in whose folder its kept files lie.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,10 +46,31 @@ struct Fields<'a> {
     mtime: (i64, u32),
     links: u32,
     open: bool,
-    kept: Option<(&'a str, KeptHow, Option<u32>, u32)>,
+    #[serde(borrow)]
+    kept: Option<(KeptName<'a>, KeptHow, Option<u32>, u32)>,
     #[serde(borrow)]
     rare: Option<Rare<'a>>,
     has_xattrs: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum KeptName<'a> {
+    Usual(&'a str),
+    Other(&'a str),
+}
+
+impl<'a> KeptName<'a> {
+    fn of(file: &'a str) -> Self {
+        let number = file.strip_prefix(USUAL_NAME[0]).and_then(|rest| rest.strip_suffix(USUAL_NAME[1]));
+        number.map_or(Self::Other(file), Self::Usual)
+    }
+
+    fn whole(self) -> String {
+        match self {
+            Self::Usual(number) => [USUAL_NAME[0], number, USUAL_NAME[1]].concat(),
+            Self::Other(file) => file.to_owned(),
+        }
+    }
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -77,7 +103,7 @@ impl<'a> Fields<'a> {
             mtime: state.mtime,
             links: state.links,
             open: state.open,
-            kept: state.kept.as_ref().map(|kept| (kept.file.as_str(), kept.how, kept.crc32, journal)),
+            kept: state.kept.as_ref().map(|kept| (KeptName::of(&kept.file), kept.how, kept.crc32, journal)),
             rare: (rare != Rare::default()).then_some(rare),
             has_xattrs: state.xattrs.is_some(),
         }
@@ -100,7 +126,7 @@ impl<'a> Fields<'a> {
             links: self.links,
             target: rare.target.map(text),
             xattrs: self.has_xattrs.then(|| xattrs.collect()),
-            kept: self.kept.map(|(file, how, crc32, _)| Kept { file: file.to_owned(), how, crc32, anchor }),
+            kept: self.kept.map(|(file, how, crc32, _)| Kept { file: file.whole(), how, crc32, anchor }),
             unkept: rare.unkept,
             open: self.open,
         };
@@ -115,17 +141,30 @@ impl Pack {
 
     pub(super) fn put_bytes(&mut self, item: &[u8]) -> Packed {
         let at = NonZeroUsize::new(self.bytes.len()).unwrap_or(NonZeroUsize::MIN);
-        self.bytes = encode(&item, std::mem::take(&mut self.bytes));
+        match u8::try_from(item.len()).ok().filter(|&length| length != LONG) {
+            Some(length) => self.bytes.push(length),
+            None => self.bytes.extend([LONG].into_iter().chain(item.len().to_ne_bytes())),
+        }
+        self.bytes.extend_from_slice(item);
         Packed(at)
     }
 
+    #[inline]
     pub(super) fn bytes(&self, at: Packed) -> &[u8] {
-        self.split(at).0
+        &self.bytes[self.range(at)]
     }
 
-    /// The item, and all that follows it.
-    fn split(&self, at: Packed) -> (&[u8], &[u8]) {
-        postcard::take_from_bytes(&self.bytes[at.0.get()..]).unwrap_or_default()
+    #[inline]
+    fn range(&self, at: Packed) -> Range<usize> {
+        let after = at.0.get() + 1;
+        let (start, length) = match self.bytes[at.0.get()] {
+            LONG => (
+                after + size_of::<usize>(),
+                self.bytes[after..].first_chunk().map_or(0, |it| usize::from_ne_bytes(*it)),
+            ),
+            length => (after, length.into()),
+        };
+        start..start + length
     }
 
     pub(super) fn put(&mut self, state: &State, journal: u32) -> Packed {
@@ -134,11 +173,11 @@ impl Pack {
 
     /// Reuses the room of `spent`, which nothing else may refer to, if the state fits there.
     pub(super) fn put_over(&mut self, state: &State, journal: u32, spent: Option<Packed>) -> Packed {
-        let mut item = encode(&Fields::of(state, journal), std::mem::take(&mut self.scratch));
+        let mut item = postcard::to_extend(&Fields::of(state, journal), std::mem::take(&mut self.scratch))
+            .expect("plain data always serializes into a vector");
         let at = match spent.filter(|&spent| self.bytes(spent).len() >= item.len()) {
             Some(spent) => {
-                let (room, rest) = self.split(spent);
-                let start = self.bytes.len() - rest.len() - room.len();
+                let start = self.range(spent).start;
                 self.bytes[start..start + item.len()].copy_from_slice(&item);
                 spent
             }
@@ -157,6 +196,15 @@ impl Pack {
     }
 }
 
-fn encode(value: &impl Serialize, onto: Vec<u8>) -> Vec<u8> {
-    postcard::to_extend(value, onto).expect("plain data always serializes into a vector")
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_of_any_length_come_back() {
+        let mut pack = Pack::new();
+        let items = [0, 1, 254, 255, 256, 70_000, 3].map(|length| vec![length as u8; length]);
+        let places = items.each_ref().map(|item| pack.put_bytes(item));
+        assert_eq!(places.map(|at| pack.bytes(at)), items);
+    }
 }

@@ -6,6 +6,7 @@
 use std::ffi::OsStr;
 use std::hash::BuildHasher;
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -151,10 +152,12 @@ impl Tree {
         tree
     }
 
+    #[inline]
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.index()]
     }
 
+    #[inline]
     pub fn slot(&self, id: SlotId) -> &Slot {
         &self.slots[id.index()]
     }
@@ -167,6 +170,7 @@ impl Tree {
         (0..self.slots.len()).map(|index| SlotId(number(index)))
     }
 
+    #[inline]
     pub fn name(&self, id: SlotId) -> &OsStr {
         OsStr::from_bytes(self.pack.bytes(self.slot(id).name))
     }
@@ -235,6 +239,11 @@ impl Tree {
         (node.last, node.checksum) = (last, None);
     }
 
+    /// Frees what only [`Self::child`] needs.
+    pub(super) fn drop_name_index(&mut self) {
+        self.by_name = HashTable::new();
+    }
+
     pub(super) fn note_rename(&mut self, from: SlotId, to: SlotId) {
         let origin = self.renamed_from.remove(&from).or(self.slot(from).first.map(|_| from));
         self.renamed_from.extend(origin.map(|origin| (to, origin)));
@@ -270,6 +279,8 @@ impl Tree {
 pub struct Positions {
     /// By folder, then by name.
     sorted: Vec<SlotId>,
+    /// Each folder's part of `sorted`.
+    ranges: FxHashMap<NodeId, Range<usize>>,
     first: Vec<Option<SlotId>>,
     now: Vec<Option<SlotId>>,
 }
@@ -277,10 +288,15 @@ pub struct Positions {
 impl Positions {
     pub fn of(tree: &Tree) -> Self {
         let mut sorted: Vec<_> = tree.slot_ids().collect();
-        sorted.sort_unstable_by(|&a, &b| {
-            tree.slot(a).folder.cmp(&tree.slot(b).folder).then_with(|| tree.name(a).cmp(tree.name(b)))
-        });
-        let mut positions = Self { sorted, first: Vec::new(), now: Vec::new() };
+        // Slots come in long stretches of one folder, which a merge sort takes whole.
+        sorted.sort_by_key(|&id| tree.slot(id).folder);
+        let (mut ranges, mut start) = (FxHashMap::default(), 0);
+        for slots in sorted.chunk_by_mut(|&one, &other| tree.slot(one).folder == tree.slot(other).folder) {
+            slots.sort_by_cached_key(|&id| tree.name(id));
+            ranges.insert(tree.slot(slots[0]).folder, start..start + slots.len());
+            start += slots.len();
+        }
+        let mut positions = Self { sorted, ranges, first: Vec::new(), now: Vec::new() };
         positions.first = positions.locate(tree, |slot| slot.first);
         positions.now = positions.locate(tree, |slot| slot.now);
         positions
@@ -291,7 +307,7 @@ impl Positions {
         let mut found = vec![None; tree.node_count()];
         let mut folders = vec![NodeId::ROOT];
         while let Some(folder) = folders.pop() {
-            for &id in self.children(tree, folder) {
+            for &id in self.children(folder) {
                 let slot = tree.slot(id);
                 let Some(node) = holds(slot) else { continue };
                 let (is_folder, known) = (tree.node(node).kind == Kind::Folder, &mut found[node.index()]);
@@ -306,10 +322,8 @@ impl Positions {
         found
     }
 
-    pub fn children(&self, tree: &Tree, folder: NodeId) -> &[SlotId] {
-        let start = self.sorted.partition_point(|&id| tree.slot(id).folder < folder);
-        let rest = &self.sorted[start..];
-        &rest[..rest.partition_point(|&id| tree.slot(id).folder == folder)]
+    pub fn children(&self, folder: NodeId) -> &[SlotId] {
+        self.ranges.get(&folder).map_or(&[], |range| &self.sorted[range.clone()])
     }
 
     /// A name that the node had at first.

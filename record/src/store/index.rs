@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{Ledger, Locked};
 use super::limits::Space;
 use super::run::is_live;
-use super::{JOURNAL, RUNS, Retention, Store, backup_folder, private_file};
+use super::{JOURNAL, RUNS, Retention, Run, Store, backup_folder, private_file};
 use crate::error::{Doing, Error, Result};
 use crate::journal::append_line;
 use crate::{Entry, Start};
@@ -101,6 +101,11 @@ pub struct Listing {
 }
 
 impl Store {
+    /// A run of a listing, without reading its journal again.
+    pub fn listed_run(&self, run: &RunInfo) -> Run {
+        Run { id: run.id.clone(), folder: self.run_folder(&run.id), start: run.start.clone() }
+    }
+
     /// The runs that can be read, newest first.
     pub fn runs(&self) -> Result<Vec<RunInfo>> {
         Ok(self.list()?.runs)

@@ -187,7 +187,7 @@ impl Selection<'_> {
     }
 
     pub fn children(&self, folder: NodeId) -> &[SlotId] {
-        self.positions.children(self.tree, folder)
+        self.positions.children(folder)
     }
 
     pub fn first_path(&self, slot: SlotId) -> PathBuf {
