@@ -36,7 +36,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         say("this run is still going, so these are its changes so far");
     }
     let calls = args.part.calls(&run)?;
-    let options = ChangesOptions { expect: expected(&args.expect, &run)?, diff: args.diff, all: args.all, calls };
+    let expect = expected(&args.expect, &run)?;
+    let options = ChangesOptions { expect, diff: args.diff, all: args.all, calls, ..Default::default() };
     let changes = Changes::read(&run, options)?;
     changes.warnings().iter().for_each(say);
     let side_effects =

@@ -1,16 +1,20 @@
 //! `log`: a run's calls, as they were recorded.
 
+use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned, civil};
+use policy::paths::beneath;
 use policy::{Kind, Op, PathPatterns, Verdict};
 use record::text::{command_line, printable, printable_json};
 use record::{Call, Detail, Entry, LogLine, Processes, Start, Text};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::output::{Out, as_json};
 use super::select::{select_run, store};
 use crate::{say, settings};
 
@@ -49,25 +53,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let start = run.start();
     let mut paths = PathPatterns::new(&args.path, start.base().as_path(), start.home.as_path())?;
     paths.follow_links(&settings::real_path);
-    let view = View { start, zone: TimeZone::system() };
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut entries = run.entries()?;
+    let mut view = View { start, zone: TimeZone::system(), caller: None };
+    let mut out: Out = BufWriter::with_capacity(1 << 16, Box::new(io::stdout().lock()));
     let mut processes = Processes::default();
+    let mut print = |entry, out: &mut Out| -> io::Result<()> {
+        match entry {
+            Err(damage) => say(damage),
+            Ok(Entry::Process(process)) => processes.insert(process),
+            Ok(Entry::Call(call)) if !args.selects(&call, &paths) => {}
+            Ok(Entry::Call(call)) if args.json => {
+                serde_json::to_writer(as_json(out), &processes.line(&call))?;
+                out.write_all(b"\n")?;
+            }
+            Ok(Entry::Call(call)) => view.write(out, call.process, &processes.line(&call))?,
+            Ok(_) => {}
+        }
+        Ok(())
+    };
+    if !args.follow && !args.raw {
+        run.all_entries()?.try_for_each(|entry| print(entry, &mut out))?;
+        out.flush()?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut entries = run.entries()?;
     loop {
         // Asked before reading, or the run's last lines could be missed.
         let may_grow = args.follow && run.is_live();
-        while let Some(entry) = entries.next_where(|line| args.raw || !line.starts_with(b"{\"outcome\":{")) {
+        while let Some(entry) = entries.next() {
             match entry {
-                Err(damage) => say(damage),
                 Ok(_) if args.raw => {
                     out.write_all(printable_json(&String::from_utf8_lossy(entries.raw_line())).as_bytes())?
                 }
-                Ok(Entry::Process(process)) => processes.insert(process),
-                Ok(Entry::Call(call)) if args.selects(&call, &paths) => match processes.line(&call) {
-                    line if args.json => writeln!(out, "{}", printable_json(&serde_json::to_string(&line)?))?,
-                    line => view.write(&mut out, &line)?,
-                },
-                Ok(_) => {}
+                entry => print(entry, &mut out)?,
             }
         }
         out.flush()?;
@@ -103,10 +120,12 @@ fn wait_while_read() -> bool {
 struct View<'a> {
     start: &'a Start,
     zone: TimeZone,
+    /// The last caller, and the words for it.
+    caller: Option<(u64, String)>,
 }
 
 impl View<'_> {
-    fn write(&self, out: &mut impl Write, line: &LogLine) -> io::Result<()> {
+    fn write(&mut self, out: &mut impl Write, process: u64, line: &LogLine) -> io::Result<()> {
         let time = self.zone.to_datetime(line.time).time();
         write!(out, "{:>5}  {time:.3}  {:<5}  {:<6}  ", line.seq, line.verdict, line.op)?;
         match (line.op, line.to, line.detail) {
@@ -123,7 +142,9 @@ impl View<'_> {
             _ => write!(out, "{}", self.short(line.path))?,
         }
         if line.op != Op::Exec {
-            write!(out, "  [{} {}]", line.pid, command_line(line.argv, 40))?;
+            self.caller.take_if(|(last, _)| *last != process);
+            let words = || (process, format!("  [{} {}]", line.pid, command_line(line.argv, 40)));
+            out.write_all(self.caller.get_or_insert_with(words).1.as_bytes())?;
         }
         if line.wanted != Verdict::Allow || line.verdict != Verdict::Allow {
             write!(out, "  ({}: {})", line.wanted, printable(line.rule))?;
@@ -137,9 +158,9 @@ impl View<'_> {
 
     /// Relative to the project, or to home.
     fn short(&self, path: &Text) -> String {
-        let inside = |folder: &Text| path.as_path().strip_prefix(folder.as_path()).ok();
+        let inside = |folder: &Text| beneath(path.as_path(), folder.as_path()).map(OsStr::from_bytes);
         match (self.start.project.as_ref().and_then(inside), inside(&self.start.home)) {
-            (Some(relative), _) if relative.as_os_str().is_empty() => ".".into(),
+            (Some(relative), _) if relative.is_empty() => ".".into(),
             (Some(relative), _) => printable(relative),
             (None, Some(relative)) => format!("~/{}", printable(relative)),
             (None, None) if path.0.is_empty() => "(unreadable)".into(),

@@ -89,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     listing.runs.truncate(args.limit.unwrap_or(usize::MAX));
     let may_save = !control::is_traced();
     // A damaged run is still listed, with what the index knows.
-    let outline = |run: &RunInfo| Outline::of(&store.run(&run.id).ok()?, may_save).ok();
+    let outline = |run: &RunInfo| Outline::of(&store.listed_run(run), may_save).ok();
     let runs: Vec<_> = listing.runs.iter().map(|run| (run, outline(run).unwrap_or_default())).collect();
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {

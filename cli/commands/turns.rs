@@ -28,16 +28,16 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = select_run(&store()?, args.run.as_deref())?;
-    let turns = Turns::read(&run)?;
+    let (turns, changes) = Turns::with_changes(&run)?;
     turns.warnings.iter().for_each(say);
     if turns.turns.is_empty() {
         say(NO_TURNS);
     }
     write_to(None, |out| -> io::Result<()> {
         if !args.json {
-            return turns.write_text(run.start(), out);
+            return turns.write_text(changes, out);
         }
-        serde_json::to_writer(as_json(out), &turns.turns)?;
+        turns.write_json(changes, as_json(out))?;
         writeln!(out)
     })?;
     Ok(ExitCode::SUCCESS)
@@ -87,7 +87,7 @@ impl Part {
         if self.turn.is_empty() {
             return Ok(None);
         }
-        let turns = Turns::read(run)?.turns;
+        let (Turns { turns, .. }, mut changes) = Turns::with_changes(run)?;
         ensure!(!turns.is_empty(), NO_TURNS);
         let mut calls = BTreeSet::new();
         for &choice in &self.turn {
@@ -99,7 +99,7 @@ impl Part {
             let total = count(turns.len() as u64, "turn");
             ensure!((1..=turns.len()).contains(&first), "there is no turn {first}: run {id} has {total}");
             let chosen = &turns[first - 1..last];
-            chosen.iter().for_each(|turn| say(turn.line()));
+            chosen.iter().filter_map(|turn| changes.line(turn)).for_each(say);
             calls.extend(chosen.iter().flat_map(|turn| &turn.calls));
         }
         Ok(Some(calls))

@@ -137,13 +137,13 @@ fn read(store: &Store, (id, number): &Choice) -> Result<Contents> {
     let run = store.run(id)?;
     let was_live = run.is_live();
     let turns = Turns::read(&run)?.turns;
-    let mut listing = Changes::read(&run, ChangesOptions { diff: true, ..Default::default() })?.listing();
-    if let Some(index) = turns.iter().position(|turn| turn.turn == *number) {
+    let chosen = turns.iter().position(|turn| turn.turn == *number);
+    let calls = chosen.map(|index| turns[index].calls.iter().copied().collect());
+    let options = ChangesOptions { diff: true, calls, all_refusals: true, ..Default::default() };
+    let mut listing = Changes::read(&run, options)?.listing();
+    if let Some(index) = chosen {
         let during = turns[index].time..turns.get(index + 1).map_or(Timestamp::MAX, |next| next.time);
-        let refusals = listing.refusals.into_iter().filter(|refusal| during.contains(&refusal.time)).collect();
-        let calls = Some(turns[index].calls.iter().copied().collect());
-        listing = Changes::read(&run, ChangesOptions { diff: true, calls, ..Default::default() })?.listing();
-        listing.refusals = refusals;
+        listing.refusals.retain(|refusal| during.contains(&refusal.time));
     }
     let runs = store.list()?.runs;
     Ok(Contents { info: runs.iter().find(|run| run.id == *id).cloned(), runs, turns, listing, was_live })

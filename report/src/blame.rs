@@ -82,10 +82,19 @@ impl Names {
         }
     }
 
+    /// Whether `path` is one of the names at that moment, or lies under one.
+    fn holds(&self, path: &[u8], when: Moment) -> bool {
+        const FEW: usize = 4;
+        if self.0.len() <= FEW {
+            let is_under = |name: &[u8]| matches!(path.strip_prefix(name), Some([] | [b'/', ..]));
+            return self.0.iter().any(|(name, held)| is_under(name) && held.contains(&when));
+        }
+        ancestors(path).any(|name| self.0.get(name).is_some_and(|held| held.contains(&when)))
+    }
+
     fn is_touched_by(&self, call: &Call, when: Moment) -> bool {
         [Some(&call.path), call.to.as_ref()].into_iter().flatten().map(Text::as_bytes).any(|path| {
-            ancestors(path).any(|name| self.0.get(name).is_some_and(|held| held.contains(&when)))
-                || call.op == Op::Rename && self.at_or_under(path, when).next().is_some()
+            self.holds(path, when) || call.op == Op::Rename && self.at_or_under(path, when).next().is_some()
         })
     }
 }

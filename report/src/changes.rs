@@ -1,6 +1,5 @@
 //! A run's net effect, the part of it that nobody asked for, and its findings.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -8,7 +7,7 @@ use jiff::Timestamp;
 use policy::PathPatterns;
 use record::text::count;
 use record::{Mode, Run, Start};
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::ser::{SerializeMap, Serializer};
 
 use crate::Result;
 use crate::churn::Folded;
@@ -22,6 +21,7 @@ use crate::replay::replay;
 use crate::rewrites::Rewrites;
 use crate::row::{Row, change_name, remarks};
 use crate::side_effects::SideEffects;
+use crate::streamed::Streamed;
 use crate::words::short;
 
 #[derive(Default)]
@@ -33,6 +33,8 @@ pub struct ChangesOptions {
     pub all: bool,
     /// Only what these calls did.
     pub calls: Option<BTreeSet<u64>>,
+    /// Give the whole run's refusals even so.
+    pub all_refusals: bool,
 }
 
 pub struct Changes<'a> {
@@ -100,15 +102,6 @@ impl Rows {
     }
 }
 
-/// A list that is written as it is worked out.
-struct Streamed<I>(RefCell<I>);
-
-impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.collect_seq(&mut *self.0.borrow_mut())
-    }
-}
-
 /// The run's `--only` patterns, if it had any.
 pub(crate) fn only_patterns(start: &Start) -> Option<PathPatterns> {
     let base = start.base();
@@ -123,14 +116,15 @@ impl<'a> Changes<'a> {
         let mut call_of_line = CallOfLine::default();
         let read = replay(run, |event, lineage| {
             secrets.see(event);
-            if let Some(calls) = &options.calls
-                && call_of_line.see(event).is_some_and(|seq| !calls.contains(&seq))
-            {
-                return;
+            let is_left_out = |calls: &BTreeSet<u64>| call_of_line.see(event).is_some_and(|seq| !calls.contains(&seq));
+            let is_chosen = !options.calls.as_ref().is_some_and(is_left_out);
+            if is_chosen {
+                net.see(event);
+                finder.see(event, lineage);
             }
-            net.see(event);
-            finder.see(event, lineage);
-            refusals.see(event, lineage);
+            if is_chosen || options.all_refusals {
+                refusals.see(event, lineage);
+            }
         })?;
         let rows = Rows {
             all: net.rows_today(run, Rewrites::of(run)),
@@ -166,16 +160,16 @@ impl<'a> Changes<'a> {
         map.serialize_entry("run", self.run.id())?;
         map.serialize_entry("mode", &self.run.start().mode)?;
         map.serialize_entry("status", &self.status)?;
-        map.serialize_entry("changes", &Streamed(RefCell::new(&mut self.rows)))?;
+        map.serialize_entry("changes", &Streamed::new(&mut self.rows))?;
         let side_effects = self.rows.side_effects();
-        map.serialize_entry("side_effects", &Streamed(RefCell::new(side_effects.paths())))?;
+        map.serialize_entry("side_effects", &Streamed::new(side_effects.paths()))?;
         map.serialize_entry("findings", &self.findings.listed)?;
         map.serialize_entry("findings_omitted", &self.findings.omitted())?;
         map.serialize_entry("refusals", &self.refusals)?;
         map.serialize_entry("folded", &self.rows.folded)?;
         map.end()?;
         writeln!(out)?;
-        Ok(self.rows.side_effects.paths().count())
+        Ok(self.rows.side_effects.count())
     }
 
     /// Returns the number of side effects.
@@ -187,7 +181,7 @@ impl<'a> Changes<'a> {
         let mut is_empty = true;
         for Listed { row, diff } in &mut self.rows {
             is_empty = false;
-            writeln!(out, "{:8}  {}", change_name(row.change), describe(&row, start))?;
+            write_row(out, &row, start)?;
             match diff {
                 Some(Diff::Unified(text)) => writeln!(out, "{text}")?,
                 Some(Diff::Withheld(why)) => writeln!(out, "          no diff: {why}")?,
@@ -210,7 +204,7 @@ impl<'a> Changes<'a> {
         if !left_out.is_empty() {
             writeln!(out, "\nNot shown: {}.", left_out.join("; "))?;
         }
-        Ok(self.rows.side_effects.paths().count())
+        Ok(self.rows.side_effects.count())
     }
 }
 
@@ -221,10 +215,10 @@ fn write_section(out: &mut impl Write, noun: &str, lines: Vec<String>) -> io::Re
     lines.iter().try_for_each(|line| writeln!(out, "  {line}"))
 }
 
-fn describe(row: &Row, start: &Start) -> String {
-    let path = format!("{}{}", short(&row.path, start), if row.is_folder() { "/" } else { "" });
-    match remarks(row, start) {
-        remarks if remarks.is_empty() => path,
-        remarks => format!("{path}  ({remarks})"),
-    }
+/// In pieces, since `write!` is slow for a million rows.
+fn write_row(out: &mut impl Write, row: &Row, start: &Start) -> io::Result<()> {
+    let (change, path, remarks) = (change_name(row.change), short(&row.path, start), remarks(row, start));
+    let (gap, slash) = (&"          "[change.len()..], if row.is_folder() { "/" } else { "" });
+    let (open, close) = if remarks.is_empty() { ("", "\n") } else { ("  (", ")\n") };
+    [change, gap, &path, slash, open, &remarks, close].iter().try_for_each(|piece| out.write_all(piece.as_bytes()))
 }

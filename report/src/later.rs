@@ -1,12 +1,13 @@
 //! What later runs tell about an earlier one: which of its changes went back, and the versions that they kept.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::os::unix::fs::MetadataExt;
 
 use policy::Kind;
 use record::replay::ChangeKind;
 use record::{Detail, Entry, Run, State, Text};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::row::Row;
 use crate::words::ancestors;
@@ -22,27 +23,32 @@ fn later_runs(run: &Run) -> Vec<Run> {
 }
 
 fn released_calls(run: &Run) -> impl Iterator<Item = Box<record::Call>> + use<> {
-    run.entries().into_iter().flatten().filter_map(|entry| match entry {
+    run.all_entries().into_iter().flatten().filter_map(|entry| match entry {
         Ok(Entry::Call(call)) if call.is_released_change() => Some(call),
         _ => None,
     })
 }
 
-/// The paths that a run's undos touched.
-pub struct Undone(FxHashSet<Vec<u8>>);
+/// Hashes of the paths that a run's undos touched.
+pub struct Undone(FxHashSet<u64>);
 
 impl Undone {
     pub fn of(run: &Run) -> Self {
         let undos = later_runs(run).into_iter().filter(|later| later.start().undoes.as_deref() == Some(run.id()));
         let calls = undos.flat_map(|undo| released_calls(&undo)).filter(|call| call.detail != Some(Detail::Times));
         let paths = calls.flat_map(|call| [Some(call.path), call.to]).flatten();
-        Self(paths.map(|path| path.as_bytes().to_vec()).collect())
+        Self(paths.map(|path| FxBuildHasher.hash_one(path.as_bytes())).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The disk has the last word, since a redo or the run itself may have made the change again.
     pub fn mark(&self, row: Row) -> Row {
-        let is_touched = |path: &Text| ancestors(path.as_bytes()).any(|path| self.0.contains(path));
-        Row { taken_back: !self.0.is_empty() && row.paths().any(is_touched) && is_back(&row), ..row }
+        let is_touched =
+            |path: &Text| ancestors(path.as_bytes()).any(|path| self.0.contains(&FxBuildHasher.hash_one(path)));
+        Row { taken_back: row.paths().any(is_touched) && is_back(&row), ..row }
     }
 }
 

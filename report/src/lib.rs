@@ -16,11 +16,13 @@ mod net;
 mod outline;
 mod outside;
 mod part;
+mod recent;
 mod refusals;
 mod replay;
 mod rewrites;
 mod row;
 mod side_effects;
+mod streamed;
 mod summary;
 mod tally;
 mod timeline;
@@ -39,7 +41,7 @@ pub use refusals::{Refusal, refusal_line};
 pub use side_effects::SideEffects;
 pub use summary::{Summary, summary};
 pub use timeline::Timeline;
-pub use turns::{PathChange, ToolUse, Turn, Turns, one_line};
+pub use turns::{ToolUse, Turn, TurnChanges, Turns, one_line};
 pub use windows::window_calls;
 
 #[derive(Debug, thiserror::Error)]

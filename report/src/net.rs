@@ -59,18 +59,20 @@ impl Net {
     /// As [`Self::rows`], and marks what has been taken back since.
     pub fn rows_today(self, run: &Run, rewrites: Rewrites) -> Box<dyn Iterator<Item = Row>> {
         let undone = Undone::of(run);
-        Box::new(self.rows(rewrites).map(move |row| undone.mark(row)))
+        let rows = self.rows(rewrites);
+        if undone.is_empty() { rows } else { Box::new(rows.map(move |row| undone.mark(row))) }
     }
 
     /// In the order of the paths.
     pub fn rows(self, mut rewrites: Rewrites) -> Box<dyn Iterator<Item = Row>> {
         match self {
-            Self::Real { history, moved_into_churn } => {
-                Box::new(history.finish().map(Row::from).filter_map(move |row| {
-                    let is_hidden_work = row.change == ChangeKind::Renamed && moved_into_churn.contains(&row.path);
-                    rewrites.refine(Row { churn: row.churn.filter(|_| !is_hidden_work), ..row })
-                }))
-            }
+            Self::Real { history, moved_into_churn } => Box::new(history.finish().filter_map(move |change| {
+                let mut row = Row::from(change);
+                if row.change == ChangeKind::Renamed && moved_into_churn.contains(&row.path) {
+                    row.churn = None;
+                }
+                rewrites.refine(row)
+            })),
             Self::Pretended(paths) => Box::new(paths.into_iter().map(|(path, entry)| {
                 let DryRunChange { change, from, kind, place, churn, seq, before } = entry;
                 let (from, states) = (from.map(|from| *from), (None, None));

@@ -14,7 +14,7 @@ use crate::row::change_name;
 
 const SAVED: &str = "outline.json";
 /// Calls in a journal that takes long enough to read for the outline to be worth a file.
-const MANY_CALLS: u64 = 1000;
+const MANY_CALLS: u64 = 50;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outline {

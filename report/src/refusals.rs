@@ -207,7 +207,7 @@ fn folder_name(folder: &Text, start: &Start) -> String {
 /// What one call aims at.
 pub fn call_object(call: &Call, start: &Start) -> String {
     let is_folder = call.before.as_ref().is_some_and(|before| before.kind == Kind::Folder);
-    let path = format!("{}{}", short(&call.path, start), if is_folder { "/" } else { "" });
+    let path = short(&call.path, start) + if is_folder { "/" } else { "" };
     if let Some(statement) = call.statement() {
         return statement;
     }

@@ -105,5 +105,5 @@ pub(crate) fn remarks(row: &Row, start: &Start) -> String {
     }
     remarks.extend(row.changed_by_others.then(|| "includes a change by someone else".into()));
     remarks.extend(row.taken_back.then(|| "taken back".into()));
-    remarks.join(", ")
+    remarks.into_iter().reduce(|all, remark| all + ", " + &remark).unwrap_or_default()
 }

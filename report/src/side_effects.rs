@@ -72,6 +72,12 @@ impl SideEffects {
         true
     }
 
+    /// The length of [`Self::paths`].
+    pub fn count(&self) -> usize {
+        let are_all_listed = self.former_paths.is_empty() && self.needed_folders.is_empty();
+        if are_all_listed { self.paths.len() } else { self.paths().count() }
+    }
+
     /// Each once, in order.
     pub fn paths(&self) -> impl Iterator<Item = Text> {
         let (mut present, mut former) = (self.present_paths().peekable(), self.former_paths.iter().peekable());
@@ -84,10 +90,10 @@ impl SideEffects {
     }
 
     fn present_paths(&self) -> impl Iterator<Item = Text> {
-        let (mut path, mut endings) = (Vec::new(), self.endings.iter());
+        let (mut path, mut endings) = (Vec::new(), self.endings.as_slice());
         self.paths.iter().filter_map(move |shortened| {
             path.truncate(shortened.shared as usize);
-            path.extend(endings.by_ref().take(shortened.more as usize));
+            path.extend_from_slice(endings.split_off(..shortened.more as usize)?);
             let is_needed = shortened.is_new_folder && self.needed_folders.contains(&path);
             (!is_needed).then(|| OsStr::from_bytes(&path).into())
         })

@@ -2,12 +2,13 @@
 //!
 //! A turn lasts until the next prompt, since agents do not reliably report its end.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
 use record::replay::ChangeKind;
 use record::text::{count, printable};
-use record::{Call, Entry, Run, Start, Text};
+use record::{Call, Entry, Run, Text};
 use serde::Serialize;
 
 use crate::Result;
@@ -17,6 +18,7 @@ use crate::part::CallOfLine;
 use crate::replay::{Event, replay};
 use crate::rewrites::Rewrites;
 use crate::row::change_name;
+use crate::streamed::Streamed;
 use crate::tool_calls::ToolCalls;
 use crate::words::{COMMAND_WIDTH, clock, short, some_of};
 
@@ -29,6 +31,12 @@ pub struct Turns {
     pub warnings: Vec<String>,
 }
 
+/// Each turn's net effect, which can be gone through once.
+pub struct TurnChanges<'a> {
+    run: &'a Run,
+    nets: Vec<Option<Net>>,
+}
+
 #[derive(Serialize)]
 pub struct Turn {
     /// From 1.
@@ -37,8 +45,6 @@ pub struct Turn {
     /// Its start, with tokens masked.
     pub prompt: String,
     pub tool_calls: Vec<ToolUse>,
-    /// The turn's net effect by path, without temp files, caches and git's own files.
-    pub changes: Vec<PathChange>,
     /// The `seq` of each call that could change a file or something beyond undo, in order.
     #[serde(skip)]
     pub calls: Vec<u64>,
@@ -59,11 +65,11 @@ pub struct ToolUse {
 }
 
 #[derive(Serialize)]
-pub struct PathChange {
-    pub path: Text,
-    pub change: ChangeKind,
+struct PathChange {
+    path: Text,
+    change: ChangeKind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub from: Option<Text>,
+    from: Option<Text>,
 }
 
 /// The calls that each tool call led to, by its place among the spans.
@@ -76,6 +82,9 @@ struct ToolWork {
 
 impl ToolWork {
     fn add(&mut self, call: &Call, tool_calls: &ToolCalls, lineage: &Lineage) {
+        if tool_calls.spans.is_empty() {
+            return;
+        }
         // The agent's own process serves several tool calls at once, told apart by their paths.
         let known = self.last.filter(|&(process, _)| process == call.process && !lineage.get(process).is_agent);
         let find =
@@ -91,19 +100,27 @@ impl ToolWork {
 
 impl Turns {
     pub fn read(run: &Run) -> Result<Self> {
+        Ok(Self::read_and(run, false)?.0)
+    }
+
+    pub fn with_changes(run: &Run) -> Result<(Self, TurnChanges<'_>)> {
+        Self::read_and(run, true)
+    }
+
+    fn read_and(run: &Run, with_changes: bool) -> Result<(Self, TurnChanges<'_>)> {
         let start = run.start();
         let (mut tool_calls, mut work) = (ToolCalls::new(start.time), ToolWork::default());
         let (mut call_of_line, mut last_seq) = (CallOfLine::default(), 0);
         let mut turns: Vec<Turn> = Vec::new();
         // For each turn: the last call before it, the number of tool calls before it, and its net effect.
-        let mut nets: Vec<(u64, usize, Net)> = Vec::new();
+        let mut nets: Vec<(u64, usize, Option<Net>)> = Vec::new();
         let read = replay(run, |event, lineage| {
             tool_calls.see(event);
             match event {
                 Event::Line(Entry::Turn(line)) => {
                     let (turn, time, prompt) = (turns.len() as u64 + 1, line.time, line.prompt.clone());
-                    turns.push(Turn { turn, time, prompt, tool_calls: vec![], changes: vec![], calls: vec![] });
-                    nets.push((last_seq, tool_calls.spans.len(), Net::new(start)));
+                    turns.push(Turn { turn, time, prompt, tool_calls: vec![], calls: vec![] });
+                    nets.push((last_seq, tool_calls.spans.len(), with_changes.then(|| Net::new(start))));
                 }
                 Event::Line(Entry::ToolCall(_)) => work.last = None,
                 Event::Line(Entry::Call(call)) => {
@@ -115,8 +132,9 @@ impl Turns {
                 }
                 _ => {}
             }
-            let begun = call_of_line.see(event).map_or(0, |seq| nets.partition_point(|(before, ..)| *before < seq));
-            if let Some((.., net)) = nets[..begun].last_mut() {
+            let seq = with_changes.then(|| call_of_line.see(event)).flatten();
+            let begun = seq.map_or(0, |seq| nets.partition_point(|(before, ..)| *before < seq));
+            if let Some((.., Some(net))) = nets[..begun].last_mut() {
                 net.see(event);
             }
         })?;
@@ -133,12 +151,11 @@ impl Turns {
             });
             numbered.collect()
         };
-        for (turn, (_, first, net)) in turns.iter_mut().zip(nets).rev() {
-            turn.tool_calls = take_from(first, turn.turn);
-            let rows = net.rows(Rewrites::of(run).without_comparing()).filter(|row| row.churn.is_none());
-            turn.changes = rows.map(|row| PathChange { path: row.path, change: row.change, from: row.from }).collect();
+        for (turn, (_, first, _)) in turns.iter_mut().zip(&nets).rev() {
+            turn.tool_calls = take_from(*first, turn.turn);
         }
-        Ok(Self { earlier_tool_calls: take_from(0, 0), turns, warnings: read.warnings })
+        let changes = TurnChanges { run, nets: nets.into_iter().map(|(.., net)| net).collect() };
+        Ok((Self { earlier_tool_calls: take_from(0, 0), turns, warnings: read.warnings }, changes))
     }
 
     /// The tool call with this id or number.
@@ -147,7 +164,18 @@ impl Turns {
         all().rfind(|call| call.id.as_deref() == Some(name)).or_else(|| all().find(|call| call.number == name))
     }
 
-    pub fn write_text(&self, start: &Start, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_json(&self, mut changes: TurnChanges, out: impl Write) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Changed<'a, List> {
+            #[serde(flatten)]
+            turn: &'a Turn,
+            changes: List,
+        }
+        let turns = self.turns.iter().map(|turn| Changed { turn, changes: Streamed::new(changes.take(turn)) });
+        Ok(serde_json::to_writer(out, &Streamed::new(turns))?)
+    }
+
+    pub fn write_text(&self, mut changes: TurnChanges, out: &mut impl Write) -> io::Result<()> {
         for turn in &self.turns {
             let gap = if turn.turn == 1 { "" } else { "\n" };
             writeln!(out, "{gap}{}  turn {}  {}", clock(turn.time), turn.turn, one_line(&turn.prompt, COMMAND_WIDTH))?;
@@ -155,11 +183,16 @@ impl Turns {
                 let text = format!("{} {}", call.tool, call.input.as_deref().unwrap_or_default());
                 writeln!(out, "          call {:4} {}", call.number, one_line(&text, COMMAND_WIDTH))?;
             }
-            for (kind, paths) in by_kind(&turn.changes) {
-                let named: Vec<_> = paths.iter().take(PATHS_NAMED).map(|path| short(path, start)).collect();
-                writeln!(out, "          {:9} {}", change_name(kind), some_of(&named, paths.len() as u64))?;
+            let mut kinds = BTreeMap::<_, (Vec<_>, u64)>::new();
+            for PathChange { path, change, .. } in changes.take(turn) {
+                let (named, total) = kinds.entry(change).or_default();
+                named.extend((named.len() < PATHS_NAMED).then(|| short(&path, changes.run.start())));
+                *total += 1;
             }
-            if turn.changes.is_empty() {
+            for (kind, (named, total)) in &kinds {
+                writeln!(out, "          {:9} {}", change_name(*kind), some_of(named, *total))?;
+            }
+            if kinds.is_empty() {
                 writeln!(out, "          {}", if turn.calls.is_empty() { "no changes" } else { "no files changed" })?;
             }
         }
@@ -167,18 +200,24 @@ impl Turns {
     }
 }
 
-impl Turn {
-    /// `turn 2 (3 changes): tidy up`.
-    pub fn line(&self) -> String {
-        let changes = count(self.changes.len() as u64, "change");
-        format!("turn {} ({changes}): {}", self.turn, one_line(&self.prompt, 60))
+impl TurnChanges<'_> {
+    /// `turn 2 (3 changes): tidy up`. `None` for a turn that has been gone through.
+    pub fn line(&mut self, turn: &Turn) -> Option<String> {
+        self.nets.get(turn.turn as usize - 1)?.as_ref()?;
+        let changes = count(self.take(turn).count() as u64, "change");
+        Some(format!("turn {} ({changes}): {}", turn.turn, one_line(&turn.prompt, 60)))
     }
-}
 
-fn by_kind(changes: &[PathChange]) -> std::collections::BTreeMap<ChangeKind, Vec<&Text>> {
-    let mut kinds = std::collections::BTreeMap::<_, Vec<_>>::new();
-    changes.iter().for_each(|change| kinds.entry(change.change).or_default().push(&change.path));
-    kinds
+    /// By path, without temp files, caches and git's own files.
+    fn take(&mut self, turn: &Turn) -> impl Iterator<Item = PathChange> + use<> {
+        let net = self.nets.get_mut(turn.turn as usize - 1).and_then(Option::take);
+        let rows = net.map(|net| net.rows(Rewrites::of(self.run).without_comparing())).into_iter().flatten();
+        rows.filter(|row| row.churn.is_none()).map(|row| PathChange {
+            path: row.path,
+            change: row.change,
+            from: row.from,
+        })
+    }
 }
 
 /// The start of `text`, on one line and safe to print.

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::churn::{Churn, Folded};
 use crate::lineage::Lineage;
+use crate::recent::Recent;
 use crate::replay::{Event, Fate, replay, writes_content};
 use crate::words::{ancestors, widen};
 use crate::{Error, Result};
@@ -115,9 +116,9 @@ pub struct Windows {
     /// Hashes of what has been counted: a window with a path, or with a process.
     counted: FxHashSet<u64>,
     /// By a hash of the path and the program that made it: when.
-    just_made: FxHashMap<u64, Timestamp>,
+    just_made: Recent<Timestamp>,
     /// By [`replacement_key`]: when it was deleted, its window's index, and whether it was a folder.
-    just_deleted: FxHashMap<u64, (Timestamp, usize, bool)>,
+    just_deleted: Recent<(Timestamp, usize, bool)>,
     folded: Folded,
 }
 
@@ -155,16 +156,12 @@ impl Windows {
         let program = lineage.get(call.process);
         let made_key = |path| FxBuildHasher.hash_one((path, program.origin));
         if call.op == Op::Create && Churn::of(call).is_none() {
-            if self.just_made.len() == self.just_made.capacity() {
-                self.just_made.retain(|_, made| call.time.duration_since(*made) <= GAP);
-                self.just_made.reserve(self.just_made.len());
-            }
             self.just_made.insert(made_key(&call.path), call.time);
         }
         let Some(target) = target(call) else { return };
         let is_short_lived = call.own
             && target.harm != Harm::Refused
-            && self.just_made.get(&made_key(target.path)).is_some_and(|made| call.time.duration_since(*made) <= GAP);
+            && self.just_made.get(made_key(target.path)).is_some_and(|made| call.time.duration_since(*made) <= GAP);
         if let Some(churn) = target.churn.or(is_short_lived.then_some(Churn::ShortLived)) {
             // Clearing a regenerable folder can take long, in the middle of one `rm -r`.
             if let Some(burst) = self.bursts.get_mut(&program.command).filter(|_| !program.is_agent)
@@ -206,7 +203,7 @@ impl Windows {
             (Op::Rename | Op::Link, Some(to)) => to,
             _ => return,
         };
-        let Some((time, index, was_folder)) = self.just_deleted.remove(&replacement_key(call, made, lineage)) else {
+        let Some((time, index, was_folder)) = self.just_deleted.remove(replacement_key(call, made, lineage)) else {
             return;
         };
         let (window, is_folder) = (&mut self.all[index], call.detail == Some(Detail::Makes(Kind::Folder)));
@@ -244,10 +241,6 @@ impl Windows {
             window.sample.push(target.path.clone());
         }
         if target.harm == Harm::Delete {
-            if self.just_deleted.len() == self.just_deleted.capacity() {
-                self.just_deleted.retain(|_, (time, ..)| call.time.duration_since(*time) <= GAP);
-                self.just_deleted.reserve(self.just_deleted.len());
-            }
             let is_folder = target.state.is_some_and(|state| state.kind == Kind::Folder);
             self.just_deleted.insert(replacement_key(call, target.path, lineage), (call.time, index, is_folder));
         }
@@ -329,7 +322,7 @@ pub fn window_calls(run: &Run, id: u64) -> Result<Vec<u64>> {
     };
     let command = read.lineage.get(window.process).command;
     let is_touched = |path: &Text| ancestors(path.as_bytes()).any(|path| paths.contains(&FxBuildHasher.hash_one(path)));
-    for entry in run.entries()?.flatten() {
+    for entry in run.all_entries()?.flatten() {
         if let Entry::Call(call) = entry
             && call.op.changes_files()
             && call.verdict == Verdict::Allow

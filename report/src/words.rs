@@ -32,6 +32,7 @@ fn common_root<'a>(one: &'a [u8], other: &[u8]) -> &'a [u8] {
 pub fn widen(root: &mut Text, path: &Text) -> bool {
     let wider = match (root.as_bytes(), path.as_bytes()) {
         (same, []) | ([], same) => same,
+        (root, path) if is_within(as_path(path), as_path(root)) => root,
         (root, path) => common_root(root, path),
     };
     let has_changed = wider.len() != root.as_bytes().len();
@@ -45,8 +46,9 @@ pub fn widen(root: &mut Text, path: &Text) -> bool {
 pub fn short(path: &Text, start: &Start) -> String {
     match beneath(path.as_path(), start.cwd.as_path()) {
         Some(rest) if !rest.is_empty() && !is_within(start.home.as_path(), start.cwd.as_path()) => {
+            let shown = printable(OsStr::from_bytes(rest));
             // A file named `~` must not read as the home directory.
-            format!("{}{}", if rest.starts_with(b"~") { "./" } else { "" }, printable(OsStr::from_bytes(rest)))
+            if shown.starts_with('~') { format!("./{shown}") } else { shown }
         }
         _ => from_home(path, &start.home),
     }

@@ -1,6 +1,7 @@
 //! The Trace Event JSON format, which Perfetto opens: a track for each command, with its calls as instants and its
 //! windows as slices, and tracks for tool calls and findings.
 
+use std::borrow::Cow;
 use std::io::Write;
 
 use jiff::Timestamp;
@@ -10,11 +11,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Elements;
 use crate::Result;
 use crate::lineage::Lineage;
 use crate::refusals::call_object;
 use crate::replay::{Event, Fate};
+use crate::streamed::Elements;
 use crate::timeline::{Timeline, headline};
 use crate::words::COMMAND_WIDTH;
 
@@ -28,7 +29,7 @@ struct Instant<'a> {
     ph: &'static str,
     s: &'static str,
     cat: &'static str,
-    name: &'a str,
+    name: Cow<'a, str>,
     ts: i64,
     pid: u32,
     tid: usize,
@@ -69,7 +70,7 @@ pub fn perfetto(run: &Run, mut out: impl Write) -> Result<Vec<String>> {
             ph: "i",
             s: "t",
             cat: if fate == Fate::Refused { "refusal" } else { "call" },
-            name: &if fate == Fate::Refused { format!("refused {}", call.op) } else { call.op.to_string() },
+            name: if fate == Fate::Refused { format!("refused {}", call.op).into() } else { call.op.name().into() },
             ts: micros(call.time),
             pid: PID,
             tid: tracks.of(call.process, lineage),

@@ -6,9 +6,10 @@
 mod data;
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use record::Run;
+use record::text::command_line;
 
 use crate::Result;
 use crate::words::escape_markup;
@@ -26,23 +27,27 @@ const MODULES: [&str; 5] = [
 
 /// Returns the warnings from reading the journal.
 pub fn write_html(run: &Run, mut out: impl Write) -> Result<Vec<String>> {
-    let page = data::Page::read(run)?;
+    let (title, mut warnings) = (command_line(&run.start().argv, data::COMMAND_WIDTH), Vec::new());
     let nonce = [0, 1].map(|half| format!("{:016x}", RandomState::new().hash_one(half))).concat();
     // Outside the slots, `{{` occurs nowhere in the template, so the pieces alternate.
     for (index, piece) in PAGE.split("{{").flat_map(|piece| piece.splitn(2, "}}")).enumerate() {
         match piece {
             _ if index % 2 == 0 => out.write_all(piece.as_bytes())?,
             "nonce" => out.write_all(nonce.as_bytes())?,
-            "title" => out.write_all(escape_markup(&page.command).as_bytes())?,
+            "title" => out.write_all(escape_markup(&title).as_bytes())?,
             "style" => out.write_all(STYLE.as_bytes())?,
             "script" => {
                 let mut lines = MODULES.into_iter().flat_map(str::lines).filter(|line| !line.starts_with("import "));
                 lines.try_for_each(|line| writeln!(out, "{line}"))?;
             }
-            _ => serde_json::to_writer(WithoutTags(&mut out), &page).map_err(io::Error::from)?,
+            _ => {
+                let mut block = BufWriter::new(WithoutTags(&mut out));
+                warnings = data::write(run, &mut block)?;
+                block.flush()?;
+            }
         }
     }
-    Ok(page.warnings)
+    Ok(warnings)
 }
 
 /// Passes JSON on with each `<` escaped, so that no string in it can end its `<script>` element.

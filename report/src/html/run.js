@@ -20,6 +20,8 @@ export function element(tag, className, ...children) {
 
 /** @type {Page} */
 export const page = JSON.parse(byId("data").textContent);
+// They are written as their outcomes become known.
+page.calls.sort((one, other) => one[0] - other[0]);
 
 const programs = new Map(page.processes.map((program) => [program[0], program]));
 
