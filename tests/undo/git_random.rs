@@ -1,6 +1,6 @@
 //! Random git commands by the run, then by the user, then an undo, in each repository format.
 //!
-//! `AGENT_TRACE_GIT_SEQUENCES` sets how many are tried, and `AGENT_TRACE_SEED` which. `AGENT_TRACE_SHRINK` limits the
+//! `AGENT_TRACE_GIT_SEQUENCES` sets how many are tried, and `AGENT_TRACE_SEED` which. `AGENT_TRACE_SHRINKS` limits the
 //! tries at making a failing one shorter.
 
 use fixture::{Fixture, fixture};
@@ -127,7 +127,7 @@ fn the_repository_stays_sound_and_only_the_runs_work_goes_back() {
     let mut runner = TestRunner::new(Config {
         cases: setting("AGENT_TRACE_GIT_SEQUENCES", 8),
         rng_seed: RngSeed::Fixed(setting("AGENT_TRACE_SEED", 1).into()),
-        max_shrink_iters: setting("AGENT_TRACE_SHRINK", 20),
+        max_shrink_iters: setting("AGENT_TRACE_SHRINKS", 20),
         failure_persistence: None,
         ..Config::default()
     });

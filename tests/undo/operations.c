@@ -39,6 +39,23 @@ static int hold(const char *path, int flags, long number) {
     return held[number % 2] = open(path, flags | O_NONBLOCK);
 }
 
+// Reports a prompt, as an agent's hook does.
+static int start_turn(void) {
+    static const char prompt[] = "{\"hook_event_name\": \"UserPromptSubmit\"}\n";
+    int ends[2], status;
+    if (pipe2(ends, O_CLOEXEC) < 0 || write(ends[1], prompt, strlen(prompt)) < 0) return -1;
+    close(ends[1]);
+    pid_t hook = fork();
+    if (hook == 0) {
+        dup2(ends[0], STDIN_FILENO);
+        dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+        execlp("agent-trace", "agent-trace", "hook", NULL);
+        _exit(127);
+    }
+    close(ends[0]);
+    return waitpid(hook, &status, 0) == hook && status == 0 ? 0 : -1;
+}
+
 static int operate(const char *verb, const char *path, const char *other, long number);
 
 // Several processes work at once on two names, and on a name inside each.
@@ -94,7 +111,7 @@ static int operate(const char *verb, const char *path, const char *other, long n
     if (IS("link")) return link(path, other);
     // Only a last name, so that no symlink leads out of the tree.
     if (IS("symlink")) return symlink(strrchr(path, '/') + 1, other);
-    if (IS("turn")) return -!!system("echo '{\"hook_event_name\": \"UserPromptSubmit\"}' | agent-trace hook >/dev/null");
+    if (IS("turn")) return start_turn();
     if (IS("mkdir")) return mkdir(path, 0777);
     if (IS("mkfifo")) return mkfifo(path, 0666);
     if (IS("rmdir")) return rmdir(path);

@@ -1,5 +1,5 @@
 //! Random sequences of real file operations: undo gives the first tree, redo the last, and `--to` each one between.
-//! Each operation is also a turn. Taking one back alone and redoing that loses nothing.
+//! One operation is also a turn, and those after it another. Taking it back alone and redoing that loses nothing.
 //!
 //! The trees have hard links across folders. The operations include descriptors that outlive their names, and processes
 //! that race on a few names. The store is beside the tree, or on another file system.
@@ -147,7 +147,8 @@ struct Sequence {
 }
 
 impl Sequence {
-    fn play(fixture: &Fixture, setup: &[Operation], run: &[Operation]) -> Self {
+    /// The operation at the index `turn` is the first turn.
+    fn play(fixture: &Fixture, setup: &[Operation], run: &[Operation], turn: usize) -> Self {
         let script = "chmod -R u+rwx tree 2>/dev/null || :; rm -rf tree $XDG_STATE_HOME/agent-trace $TMPDIR/*
             mkdir -p tree/c/c tree/d; for name in a b c/a c/c/b; do echo $name > tree/$name; done
             ln tree/a tree/d/a; ln tree/a tree/c/c/a; ln tree/c/a tree/d/b; exec operations";
@@ -159,14 +160,19 @@ impl Sequence {
         let before = driver.finish();
         let mut driver = Driver::start(fixture, &["agent-trace", "--quiet", "--on-ask", "allow", "--", "operations"]);
         let mut trees = vec![fixture.snapshot(TREE)];
+        let mut during = String::new();
         for (index, operation) in run.iter().enumerate() {
             // A record by which `--to` can name this moment.
             assert!(driver.operate(&format!("mkdir {}/{index} - 0", fixture.tmp().display())));
-            assert!(driver.operate("turn - - 0"));
+            if index == turn || index == turn + 1 {
+                assert!(driver.operate("turn - - 0"));
+            }
+            driver.story.clear();
             driver.operate(&operation.line(&trees[index]));
+            during += &driver.story;
             trees.push(fixture.snapshot(TREE));
         }
-        let during: String = driver.finish().split_inclusive('\n').skip(2).step_by(3).collect();
+        driver.finish();
         let exact = run.iter().position(|it| it.verb.0.starts_with("hold")).map_or(run.len(), |index| index + 1);
         Self { trees, exact, story: format!("before the run:\n{before}in the run:\n{during}") }
     }
@@ -190,9 +196,9 @@ impl Sequence {
 
 /// One turn alone may meet conflicts, but its redo gives the last tree. With all after it, it gives the tree before it.
 fn check_turn(fixture: &Fixture, sequence: &Sequence, tree: usize) -> Result<(), TestCaseError> {
-    let (turn, last) = ((tree + 1).to_string(), sequence.trees.len() - 1);
+    let last = sequence.trees.len() - 1;
     let is_exact = sequence.exact == last;
-    for turns in [format!("{turn}.."), turn].iter().skip(usize::from(!is_exact)) {
+    for turns in ["1..", "1"].into_iter().skip(usize::from(!is_exact)) {
         let result = match turns.ends_with('.') {
             true => sequence.expect(fixture, &["undo", "--turn", turns], tree)?,
             false => fixture.agent_trace(&["undo", "--turn", turns, "--apply", "--json"]).any_status().json(),
@@ -201,7 +207,7 @@ fn check_turn(fixture: &Fixture, sequence: &Sequence, tree: usize) -> Result<(),
             sequence.expect(fixture, &["redo", undo], last)?;
         }
         let found = fixture.snapshot(TREE).differences(&sequence.trees[last]).join("\n");
-        prop_assert!(found.is_empty(), "{}after turn {turns}: {result}\n{found}", sequence.story);
+        prop_assert!(found.is_empty(), "{}after turn {turns}, from tree {tree}: {result}\n{found}", sequence.story);
     }
     Ok(())
 }
@@ -254,7 +260,7 @@ fn try_sequences(mut fixture: Fixture, state: &Path) {
         ..Config::default()
     });
     let outcome = runner.run(&(operations(12), operations(12), any::<Index>()), |(setup, run, order)| {
-        check(&fixture, &Sequence::play(&fixture, &setup, &run), order)
+        check(&fixture, &Sequence::play(&fixture, &setup, &run, order.index(run.len())), order)
     });
     if let Err(proptest::test_runner::TestError::Fail(why, _) | proptest::test_runner::TestError::Abort(why)) = outcome
     {
