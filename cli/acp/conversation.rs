@@ -219,13 +219,15 @@ impl Conversation {
                 self.open_session(&id, self.sessions.state(&id).unwrap_or(State::Idle));
             }
             // In version 2 the response only acknowledges the prompt. In either, a later prompt may be under way.
-            Awaited::Prompt(session) if has_failed || !self.is_v2 => {
-                if !self.awaited.iter().any(|(_, other)| matches!(other, Awaited::Prompt(its) if *its == session)) {
-                    self.sessions.change(&session, |_| State::Idle);
-                }
+            Awaited::Prompt(session) if (has_failed || !self.is_v2) && !self.awaits_prompt_in(&session) => {
+                self.sessions.change(&session, |_| State::Idle);
             }
             Awaited::Session(_) | Awaited::Prompt(_) => {}
         }
+    }
+
+    fn awaits_prompt_in(&self, session: &str) -> bool {
+        self.awaited.iter().any(|(_, awaited)| matches!(awaited, Awaited::Prompt(its) if its == session))
     }
 
     fn follow_update(&mut self, params: &Object) {

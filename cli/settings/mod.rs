@@ -165,7 +165,9 @@ impl Settings {
     }
 
     pub fn session_projects(&self) -> SessionProjects {
-        SessionProjects { layout: self.layout.clone() }
+        let rule = self.policy.rules().find(|rule| rule.restricts_first_project()).map(Rule::label);
+        let relative_rule = rule.or((!self.only.is_empty()).then_some("--only")).map(str::to_owned);
+        SessionProjects { layout: self.layout.clone(), relative_rule }
     }
 }
 

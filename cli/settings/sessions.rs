@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use policy::{Layout, PROJECT_POLICY, Policy, ProjectFolders};
 use record::text::{printable, shell_word};
 
@@ -16,23 +16,26 @@ const MOST_BYTES: usize = 8 << 10;
 pub struct SessionProjects {
     /// As at launch.
     pub(super) layout: Layout,
+    /// A restriction of the user's whose pattern starts from the project at launch.
+    pub(super) relative_rule: Option<String>,
 }
 
 impl SessionProjects {
-    /// Those of a session's folders that exist. A run reads policy files only at launch, so it cannot guard a project
-    /// as that project's own file demands.
+    /// Those of a session's folders that exist, of which the first is its working directory. The rules are fixed at
+    /// launch, so this fails if a run that was started there would have had stricter ones.
     pub fn check(&self, folders: impl Iterator<Item = PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
         let folders: Vec<PathBuf> = folders.filter(|folder| folder.is_absolute() && folder.is_dir()).collect();
         let bytes: usize = folders.iter().map(|folder| folder.as_os_str().len()).sum();
         ensure!(bytes <= MOST_BYTES, "the paths of a session's folders may take {MOST_BYTES} bytes in all");
-        for (root, _) in self.projects(&folders).filter(|(root, _)| !self.layout.project_roots.contains(root)) {
+        let roots = self.projects(&folders).map(|(root, _)| root).enumerate();
+        for (place, root) in roots.filter(|(_, root)| !self.layout.project_roots.contains(root)) {
             let file = root.join(PROJECT_POLICY);
-            ensure!(
-                file.symlink_metadata().is_err(),
-                "this run has not read {}: start the agent in that folder, or add `--project {}` to its command",
-                printable(&file),
-                shell_word(&root),
-            );
+            let problem = match &self.relative_rule {
+                _ if file.symlink_metadata().is_ok() => format!("this run has not read {}", printable(&file)),
+                Some(rule) if place == 0 => format!("`{rule}` does not cover {} in this run", printable(&root)),
+                _ => continue,
+            };
+            bail!("{problem}: start the agent in that folder, or add `--project {}` to its command", shell_word(&root));
         }
         Ok(folders)
     }

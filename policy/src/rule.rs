@@ -37,6 +37,7 @@ pub struct Rule {
     pub(crate) confined: bool,
     /// The roots of the run's other projects, which a confined rule does not reach through a symlink either.
     pub(crate) other_projects: Vec<std::path::PathBuf>,
+    pub(crate) restricts_first_project: bool,
 }
 
 /// The ops that a word stands for. `all` leaves out those that are not about files, such as `exec`.
@@ -88,7 +89,9 @@ impl Rule {
         }
         let lines = lines.collect::<Result<_, _>>()?;
         let (commands, programs) = (Vec::new(), Vec::new());
+        let is_relative = |pattern: &String| !pattern.starts_with(['/', '~', '!']);
         Ok(Self {
+            restricts_first_project: verdict != Verdict::Allow && patterns_if(on_files).iter().any(is_relative),
             verdict,
             ops,
             paths,
@@ -126,6 +129,11 @@ impl Rule {
 
     pub fn label(&self) -> &str {
         &self.label
+    }
+
+    /// Whether it asks or denies by a pattern that starts from the run's first project, whichever that is.
+    pub fn restricts_first_project(&self) -> bool {
+        self.restricts_first_project
     }
 
     pub fn programs(&self) -> &[String] {

@@ -42,8 +42,13 @@ fn the_project_is_the_sessions_folder_not_the_one_that_the_agent_starts_in() {
 }
 
 #[test]
-fn a_session_is_refused_where_the_projects_policy_has_not_been_read() {
+fn a_session_is_refused_where_a_stricter_rule_would_be_lost() {
     let fixture = fixture!(no_git);
+    for (flag, is_refused) in [("--deny=delete:*.md", true), ("--only=src", true), ("--deny=delete:~/other", false)] {
+        let response = Editor::start(&fixture, "~", &[flag], 1).new_session(&fixture, ".");
+        assert_eq!(response["error"].is_object(), is_refused, "{flag}: {response}");
+    }
+    fixture.write(fixture.tmp().join("heard"), "");
     fixture.write("agent-trace.toml", "[[rule]]\nverdict = \"deny\"\nops = [\"delete\"]\npaths = [\"notes.md\"]\n");
     let response = Editor::start(&fixture, "~", &[], 1).new_session(&fixture, ".");
     assert!(response["error"]["message"].as_str().unwrap().contains("add `--project /"), "{response}");

@@ -241,6 +241,7 @@ impl Reader<'_> {
         rule.commands = each(written.commands.as_ref(), "commands", command)?;
         rule.programs = each(written.programs.as_ref(), "programs", |program| self.program(program))?;
         rule.reason = written.reason.as_deref().filter(|reason| !reason.is_empty()).map(shown);
+        rule.restricts_first_project &= self.author == Author::User;
         rule.confined = self.author == Author::Project && rule.verdict == Verdict::Allow;
         if rule.confined {
             self.check_stays_inside(written, &rule)?;
