@@ -132,7 +132,7 @@ pub enum Key {
     File(Inode),
     /// The check of the bulk delete by this process.
     BulkCheck(u64),
-    /// Another thread's call on the same path, by its `seq`. The timer ends it.
+    /// Another thread's call on the same path, by the number of its claim. The timer ends it.
     Turn(u64),
     /// Ended by an answer, not by the job that measures it.
     Question(u64),

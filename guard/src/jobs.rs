@@ -1,4 +1,4 @@
-//! Slow work, as data. A worker runs a job without the guard's lock, and the pipeline hands the result to its stage.
+//! Slow work, as data. A worker runs a job, and the pipeline hands the result to its stage.
 
 use std::sync::Arc;
 

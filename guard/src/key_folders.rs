@@ -4,6 +4,7 @@
 //! listed again when a folder changes. A read costs no system call here unless its file has only just changed, or the
 //! last check is some milliseconds old.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,8 @@ use crate::disk::Inode;
 const CLOCK_LAG: Duration = Duration::from_millis(12);
 /// Files that arrive with their folder keep their times, and only the periodic check finds them.
 const CHECK_PERIOD_PER_FOLDER: Duration = Duration::from_micros(250);
+/// With more, the checks are too far apart for a name alone to be trusted.
+const MOST_FOLDERS_BY_NAME: usize = 8;
 const MOST_ENTRIES: usize = 10_000;
 
 type Time = (i64, u32);
@@ -28,6 +31,8 @@ pub struct KeyFolders {
     folders: Vec<(PathBuf, Stamp)>,
     /// Never shrinks, since a key that was moved away is still one.
     files: FxHashSet<Inode>,
+    /// Their last names, and those of the other known secrets, in lower case.
+    names: FxHashSet<Vec<u8>>,
     checked: Duration,
     /// A folder had changed so lately that another change could leave the same stamp.
     is_unsettled: bool,
@@ -36,24 +41,35 @@ pub struct KeyFolders {
 }
 
 impl KeyFolders {
-    pub fn new(roots: &[PathBuf]) -> Self {
+    pub fn new(roots: &[PathBuf], secrets: &[PathBuf]) -> Self {
+        let names = secrets.iter().filter_map(|secret| secret.file_name()).map(lower_case).collect();
         let (roots, folders, files) = (roots.to_vec(), Vec::new(), FxHashSet::default());
-        let mut new = Self { roots, folders, files, checked: now(), is_unsettled: false, is_overfull: false };
+        let mut new = Self { roots, folders, files, names, checked: now(), is_unsettled: false, is_overfull: false };
         new.list();
         new
     }
 
     /// Whether this file may be in one of the folders. Making, linking or moving it there has set its `ctime`.
     pub fn may_hold(&mut self, file: Inode, ctime: Time) -> bool {
+        self.refresh(may_be_after(ctime, self.checked));
+        self.is_overfull || self.files.contains(&file)
+    }
+
+    /// `name` is in lower case.
+    pub fn may_have_name(&mut self, name: &[u8]) -> bool {
+        self.refresh(false);
+        self.is_overfull || self.folders.len() > MOST_FOLDERS_BY_NAME || self.names.contains(name)
+    }
+
+    fn refresh(&mut self, at_once: bool) {
         let now = now();
         let period = CHECK_PERIOD_PER_FOLDER * self.folders.len() as u32;
-        if !self.is_overfull && (now.abs_diff(self.checked) > period || may_be_after(ctime, self.checked)) {
+        if !self.is_overfull && (at_once || now.abs_diff(self.checked) > period) {
             self.checked = now;
             if self.is_unsettled || self.folders.iter().any(|(folder, known)| stamp(folder) != *known) {
                 self.list();
             }
         }
-        self.is_overfull || self.files.contains(&file)
     }
 
     fn list(&mut self) {
@@ -71,6 +87,7 @@ impl KeyFolders {
                     ahead.push(entry.path());
                 } else if let Ok(file) = fs::metadata(entry.path()) {
                     self.files.insert((file.dev(), file.ino()));
+                    self.names.insert(lower_case(&entry.file_name()));
                 }
             }
             self.folders.push((folder, stamp));
@@ -78,6 +95,10 @@ impl KeyFolders {
         let mut stamps = self.folders.iter().filter_map(|(_, stamp)| *stamp);
         self.is_unsettled = stamps.any(|(_, ctime)| may_be_after(ctime, self.checked));
     }
+}
+
+fn lower_case(name: &OsStr) -> Vec<u8> {
+    name.as_encoded_bytes().to_ascii_lowercase()
 }
 
 fn now() -> Duration {

@@ -1,7 +1,7 @@
 //! Judges each held call, backs up what it would destroy, and records it.
 //!
-//! Start at `pipeline`, which shows the whole order of a call. `guard` runs it under one lock, parks the calls that
-//! must wait, and answers the kernel. This crate prints nothing: it tells a [`Host`] what happens.
+//! Start at `pipeline`, which shows the whole order of a call. `dispatch` runs it, parks the calls that must wait,
+//! and answers the kernel. This crate prints nothing: it tells a [`Host`] what happens.
 #![forbid(unsafe_code)]
 
 // The stages, in order. None imports another.
@@ -22,10 +22,13 @@ mod commit;
 mod outcome;
 
 // What runs them.
+mod dispatch;
 mod guard;
 mod jobs;
+mod parking;
 mod pipeline;
 mod pool;
+mod reads;
 mod timer;
 
 // Connections and statements, which pass the stages by.
@@ -59,3 +62,8 @@ pub use judge::PROBE;
 pub use pipeline::Setup;
 pub use questions::{Answer, AnswerError, Choice, OnAsk, Pending, Question, QuestionQueue, QueueView, Reach};
 pub use resolve::InheritedOutput;
+
+/// A thread that panicked under a lock has had its call refused, and the others go on.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -27,9 +27,12 @@ pub struct Origins {
     secret_paths: FxHashSet<u64>,
     /// Secrets that their present name does not give away.
     secret_inodes: FxHashSet<Inode>,
+    /// The last names that the run has given to those, in lower case.
+    secret_names: FxHashSet<Vec<u8>>,
 }
 
 /// One end of a rename or link.
+#[derive(Clone, Copy)]
 pub struct End<'a> {
     pub path: &'a Path,
     pub stat: Option<&'a Stat>,
@@ -38,6 +41,11 @@ pub struct End<'a> {
 
 pub fn is_disposable(place: Place) -> bool {
     matches!(place, Place::Regenerable | Place::Temp | Place::Cache | Place::Device | Place::AgentState)
+}
+
+/// A cache or a regenerable folder, which a tool can fill again.
+pub fn is_rebuilt(place: Place) -> bool {
+    matches!(place, Place::Regenerable | Place::Cache)
 }
 
 fn file_key(stat: &Stat) -> u64 {
@@ -59,6 +67,11 @@ impl Origins {
 
     pub fn is_hidden_secret(&self, file: Inode) -> bool {
         self.secret_inodes.contains(&file)
+    }
+
+    /// `name` is in lower case.
+    pub fn may_have_given_secret(&self, name: &[u8]) -> bool {
+        self.secret_names.contains(name)
     }
 
     /// Whether a file that appears at `path` takes the place of a secret that the run removed.
@@ -159,8 +172,11 @@ impl Origins {
     }
 
     /// Must come before the call is released: an ordinary read of the new name does not wait for its outcome.
-    pub fn may_gain_a_name(&mut self, end: &End<'_>) {
+    pub fn may_gain_a_name(&mut self, end: &End<'_>, new_path: &Path) {
         self.secret_inodes.extend(self.old_secret(end).map(inode));
+        if end.stat.is_some_and(|stat| self.is_hidden_secret(inode(stat))) {
+            self.secret_names.extend(new_path.file_name().map(|name| name.as_encoded_bytes().to_ascii_lowercase()));
+        }
     }
 
     fn note_secret_left(&mut self, end: &End<'_>) {

@@ -4,12 +4,12 @@
 //! stops with [`Stop::Wait`], and afterwards starts again at resolve, because the disk may have changed. So every stage
 //! before commit must be safe to repeat.
 //!
-//! All of it runs under the guard's one lock, including stats, links, small copies and journal writes. That lock is
-//! what keeps two calls on one path apart between their check and their release.
+//! Several threads run it at once. A call's claim on its paths keeps related calls away from its check until its outcome
+//! is known. Each stage locks its own state, and never while it looks at a file of the user's that another call may not.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use policy::{Kind, Policy};
 use record::{BackupWriter, Closed, Entry, Journal, Kept, Mode, State};
@@ -18,7 +18,7 @@ use tracer::{Request, Stat};
 use crate::approve::Approvals;
 use crate::backup::{Backups, NotKept};
 use crate::bulk::Bulk;
-use crate::call::{Approved, BackedUp, Committed, Key, Reply, Skip, Stop, Substitute};
+use crate::call::{Approved, Assessed, BackedUp, Committed, Key, Reply, Skip, Stop, Substitute};
 use crate::caller::Syscall;
 use crate::commit::Committer;
 use crate::context::Context;
@@ -27,9 +27,10 @@ use crate::facts::Lookups;
 use crate::host::{Agents, Host};
 use crate::jobs::{Job, JobResult};
 use crate::judge::{Judge, needs_no_line};
+use crate::lock;
 use crate::masking::{self, Masking, OpenFiles};
-use crate::operation::{Operation, OperationKind, ResolvedPath};
-use crate::outcome::{Earlier, Outcomes, Records};
+use crate::operation::{Lookup, Operation, OperationKind, ResolvedPath};
+use crate::outcome::{self, Claim, Moment, NotYet, Outcomes, Records};
 use crate::questions::QuestionQueue;
 use crate::resolve::{InheritedOutput, Resolver, Unresolved, is_failed_here, only_reads};
 use crate::scope::SavedAnswer;
@@ -56,12 +57,11 @@ pub(crate) struct Pipeline {
     judge: Judge,
     masking: Masking,
     bulk: Bulk,
-    approvals: Approvals,
+    /// Only a call that needs a yes takes this lock.
+    approvals: Mutex<Approvals>,
     backups: Backups,
     committer: Committer,
     outcomes: Outcomes,
-    /// How many undos are at work. They hold every change.
-    pauses: usize,
 }
 
 impl Pipeline {
@@ -74,50 +74,51 @@ impl Pipeline {
             judge: Judge::new(Arc::clone(&context), Arc::clone(&agents)),
             masking: Masking::new(Arc::clone(&context)),
             bulk: Bulk::new(Arc::clone(&context)),
-            approvals: Approvals::new(Arc::clone(&context), queue),
+            approvals: Approvals::new(Arc::clone(&context), queue).into(),
             backups: Backups::new(backups, mode),
-            committer: Committer::new(journal, mode, host, agents),
+            committer: Committer::new(journal, Arc::clone(&context), host, agents),
             outcomes: Outcomes::new(Arc::clone(&context)),
             context,
-            pauses: 0,
         }
     }
 
     /// The whole order of a call. `refused` is a no that was given while it waited, which stands whatever has changed.
-    fn run(&mut self, call: &dyn Syscall, refused: Option<SavedAnswer>) -> Result<Reply, Stop> {
-        let operation = self.resolve_in_turn(call)?;
+    fn run(&self, call: &dyn Syscall, refused: Option<SavedAnswer>) -> Result<Reply, Stop> {
+        let (operation, claim) = self.resolve(call)?;
         let process = call.process().map_err(|error| self.unreadable(call, true, unknown_process(&error)))?;
         let state_of = |file: &ResolvedPath| {
             let stat = file.stat.as_ref()?;
             Some(self.outcomes.state_of(stat, file.at(), self.backups.links_held(stat)))
         };
-        let judged = self.judge.judge(call, process, operation, state_of)?;
+        let mut judged = self.judge.judge(call, process, operation, state_of)?;
+        outcome::take_unwatched_as_open(&mut judged);
         let judged = self.masking.substitute(judged)?;
         let approved = match refused {
-            Some(refused) => return Err(self.approvals.refuse(judged, &refused)),
-            None => self.approvals.approve(self.bulk.assess(judged)?)?,
+            Some(refused) => return Err(self.approvals().refuse(judged, &refused)),
+            None => match self.bulk.assess(judged)? {
+                Assessed { judged, concern: None, counted } => Approved { judged, counted, pretended: None },
+                assessed => self.approvals().approve(assessed)?,
+            },
         };
         let approved = self.pretend_if_dry_run(approved)?;
         let backed_up = match self.backups.back_up(approved)? {
             Ok(backed_up) => backed_up,
             // A failed backup goes back to approve.
-            Err(NotKept { approved, cause }) => BackedUp(self.approvals.approve_loss(approved, cause)?),
+            Err(NotKept { approved, cause }) => BackedUp(self.approvals().approve_loss(approved, cause)?),
         };
         let backed_up = self.keep_placeholders_out(backed_up)?;
         let Committed(mut call) = self.committer.commit(backed_up)?;
         // The running count grows only now, since the stages before may run again.
         self.bulk.released(&mut call);
-        Ok(match call.pretended {
-            Some(reply) => reply,
-            None => {
-                self.outcomes.expect(call.judged);
-                Reply::Allow
-            }
-        })
+        if let Some(claim) = claim.filter(|_| call.pretended.is_none()) {
+            self.outcomes.expect(claim, call.judged);
+        }
+        Ok(call.pretended.unwrap_or(Reply::Allow))
     }
 
     /// Runs a call through the stages, and records it if it stops early. `Err` says what it must wait for.
-    pub fn handle(&mut self, call: &dyn Syscall, refused: Option<SavedAnswer>) -> Result<Reply, Key> {
+    pub fn handle(&self, call: &dyn Syscall, refused: Option<SavedAnswer>) -> Result<Reply, Key> {
+        let _turn = self.resolver.take_turn_if_dry_run();
         self.run(call, refused).or_else(|stop| match stop {
             Stop::Skip(_) => Ok(Reply::Allow),
             Stop::Fail(errno) => Ok(Reply::Fail(errno)),
@@ -144,62 +145,59 @@ impl Pipeline {
         })
     }
 
-    /// Earlier calls by the same thread or on the same paths are confirmed first, and resolve then runs again.
-    fn resolve_in_turn(&mut self, call: &dyn Syscall) -> Result<Operation, Stop> {
-        self.with_outcomes(|outcomes, records| outcomes.confirm_thread(call.thread(), records));
+    /// The call's operation, with the claim on its paths if it changes them.
+    fn resolve(&self, call: &dyn Syscall) -> Result<(Operation, Option<Claim<'_>>), Stop> {
+        self.outcomes.confirm_thread(call.thread(), self);
         if let Request::Times { path } = call.request()
             && call.open_file(path).is_some_and(|stat| self.outcomes.stays_open(&stat, call))
         {
             return Err(Skip::TimesOfOpenFile.into());
         }
-        let (resolved, lookups) = loop {
-            let (resolved, lookups) = self.resolver.resolve(call);
-            let (earlier, may_change) = self.with_outcomes(|outcomes, records| match &resolved {
-                Ok(operation) => (outcomes.confirm_related(operation, records), operation.kind.changes_disk()),
-                Err(Unresolved::Futile(_) | Unresolved::FullFolder(_)) if !only_reads(call.request()) => {
-                    (outcomes.confirm_changes_to(&lookups, records), true)
-                }
-                Err(_) => (Earlier::None, false),
-            });
-            match earlier {
-                Earlier::JustConfirmed => {}
-                Earlier::Running(seq) if may_change => return Err(Stop::Wait(Key::Turn(seq))),
-                Earlier::Running(_) | Earlier::None if may_change && self.pauses > 0 && resolved.is_err() => {
-                    return Err(Stop::Wait(Key::Pause));
-                }
-                _ if resolved
-                    .as_ref()
-                    .is_ok_and(|it| self.with_masking(|masking, files| masking.restore_for(it, files))) => {}
-                _ => break (resolved, may_change.then_some(lookups)),
+        let (operation, claim) = loop {
+            match self.resolve_in_turn(call) {
+                Ok(resolved) => break resolved?,
+                Err(NotYet::Stale) => {}
+                Err(NotYet::Wait(key)) => return Err(Stop::Wait(key)),
             }
         };
-        // These go ahead with no line, for what stands at their paths now.
-        let is_unrecorded = resolved.as_ref().ok().is_none_or(|operation| {
-            operation.kind.changes_content() && matches!(operation.file.kind(), Some(Kind::Fifo | Kind::Socket))
-        });
-        if let Some(lookups) = lookups.filter(|_| is_unrecorded) {
-            if let Err(Unresolved::Futile(errno)) = resolved
-                && is_failed_here(call.request(), errno, &lookups)
-            {
-                return Err(Stop::Fail(errno));
-            }
-            self.outcomes.expect_no_effect(call, lookups);
-        }
-        let operation = resolved.map_err(|why| self.without_operation(call, why))?;
         // Who gets an env file's values depends on whether the run has just made the reader's script.
         if operation.kind == OperationKind::Read && self.context.policy.masks_secrets() {
-            self.with_outcomes(|outcomes, records| outcomes.confirm_shown(records));
+            self.confirm_shown();
         }
         let operation = self.resolver.name_as_secret(operation, &self.context);
         let operation = self.resolver.pass_inherited_output(call.request(), operation)?;
         self.resolver.hide_environment(&operation)?;
-        if self.pauses > 0 && operation.kind.changes_disk() {
-            return Err(Stop::Wait(Key::Pause));
-        }
-        Ok(operation)
+        Ok((operation, claim))
     }
 
-    fn without_operation(&mut self, call: &dyn Syscall, why: Unresolved) -> Stop {
+    /// Earlier calls on the same paths are confirmed first, and resolve must then run again.
+    fn resolve_in_turn(&self, call: &dyn Syscall) -> Result<Result<(Operation, Option<Claim<'_>>), Stop>, NotYet> {
+        let resolving = self.outcomes.begin_resolving();
+        let (resolved, lookups) = self.resolver.resolve(call);
+        let why = match resolved {
+            Ok(operation) if self.masking.restore_for(&operation, self) => return Err(NotYet::Stale),
+            Ok(operation) => {
+                let claim = self.outcomes.claim(&resolving, &operation, self)?;
+                // This goes ahead with no line, for what stands at its path now.
+                if operation.kind.changes_content() && matches!(operation.file.kind(), Some(Kind::Fifo | Kind::Socket))
+                {
+                    self.outcomes.expect_no_effect(call, lookups);
+                }
+                return Ok(Ok((operation, claim)));
+            }
+            Err(why) => why,
+        };
+        if matches!(why, Unresolved::Futile(_) | Unresolved::FullFolder(_)) && !only_reads(call.request()) {
+            let failure = own_failure(call, &why, &lookups);
+            self.outcomes.claim_lookups(&resolving, lookups, failure.is_none().then_some(call), self)?;
+            if let Some(errno) = failure {
+                return Ok(Err(Stop::Fail(errno)));
+            }
+        }
+        Ok(Err(self.without_operation(call, why)))
+    }
+
+    fn without_operation(&self, call: &dyn Syscall, why: Unresolved) -> Stop {
         match why {
             Unresolved::Unguarded => Skip::Unguarded.into(),
             Unresolved::Futile(errno) => self.resolver.futile(call.request(), errno),
@@ -212,7 +210,7 @@ impl Pipeline {
             Unresolved::ChangesDeleted(file, stat) => match self.backups.protect_deleted(&stat) {
                 Ok(Ok(())) if self.context.mode == Mode::DryRun => Stop::Fail(libc::EACCES),
                 Ok(Ok(())) => {
-                    self.with_outcomes(|outcomes, records| outcomes.expect_nameless(call, &file, &stat, records));
+                    self.outcomes.expect_nameless(call, &file, &stat, self);
                     self.committer.flush();
                     Skip::DeletedFile.into()
                 }
@@ -223,7 +221,7 @@ impl Pipeline {
         }
     }
 
-    fn unreadable(&mut self, call: &dyn Syscall, changes: bool, why: String) -> Stop {
+    fn unreadable(&self, call: &dyn Syscall, changes: bool, why: String) -> Stop {
         let stop = self.resolver.unreadable(call, changes, why);
         if matches!(stop, Stop::Skip(Skip::UnknownRead)) {
             let program = call.process().map(|process| record::text::printable(&process.exe)).unwrap_or_default();
@@ -232,7 +230,7 @@ impl Pipeline {
         stop
     }
 
-    fn pretend_if_dry_run<'a>(&mut self, mut approved: Approved<'a>) -> Result<Approved<'a>, Stop> {
+    fn pretend_if_dry_run<'a>(&self, mut approved: Approved<'a>) -> Result<Approved<'a>, Stop> {
         approved.pretended = self.resolver.pretend(&approved.judged, &self.context);
         let judged = &approved.judged;
         // Only in a dry run does an ordinary read come this far.
@@ -247,12 +245,12 @@ impl Pipeline {
         }
     }
 
-    fn keep_placeholders_out<'a>(&mut self, BackedUp(mut call): BackedUp<'a>) -> Result<BackedUp<'a>, Stop> {
+    fn keep_placeholders_out<'a>(&self, BackedUp(mut call): BackedUp<'a>) -> Result<BackedUp<'a>, Stop> {
         if !call.changes_disk() {
             return Ok(BackedUp(call));
         }
         let judged = &mut *call.judged;
-        match self.with_masking(|masking, files| masking.guard_values(judged, files)) {
+        match self.masking.guard_values(judged, self) {
             Ok(None) => {}
             Ok(Some(stat)) => judged.line.before = Some(self.outcomes.state_of(&stat, judged.operation.file.at(), 0)),
             Err(_) => {
@@ -267,16 +265,12 @@ impl Pipeline {
         Ok(BackedUp(call))
     }
 
-    pub fn with_masking<T>(&mut self, work: impl FnOnce(&mut Masking, &mut dyn OpenFiles) -> T) -> T {
-        work(&mut self.masking, &mut (&self.outcomes, &mut self.committer))
-    }
-
     /// The work that ends a wait, from the stage that waits for it. None where a person or the timer ends it.
-    pub fn job_for(&mut self, key: &Key) -> Option<Job> {
+    pub fn job_for(&self, key: &Key) -> Option<Job> {
         match *key {
             Key::Fact(ref need) => Some(Job::Fact(need.clone())),
             Key::BulkCheck(process) => self.bulk.check_for(process).map(Job::BulkCheck),
-            Key::Question(number) => self.approvals.take_draft(number).map(Job::Measure),
+            Key::Question(number) => self.approvals().take_draft(number).map(Job::Measure),
             Key::File(file) => {
                 // The job may read the journal, to tell whether the run wrote the file itself.
                 self.committer.flush();
@@ -289,7 +283,7 @@ impl Pipeline {
     }
 
     /// Hands a job's result to the stage that owns it.
-    pub fn accept(&mut self, result: JobResult) {
+    pub fn accept(&self, result: JobResult) {
         match result {
             // A measured question goes to the queue.
             JobResult::Fact | JobResult::Measure(_) | JobResult::Sync(_) => {}
@@ -305,41 +299,45 @@ impl Pipeline {
         }
     }
 
-    pub fn with_outcomes<T>(&mut self, work: impl FnOnce(&mut Outcomes, &mut dyn Records) -> T) -> T {
-        work(&mut self.outcomes, &mut (&mut self.backups, &mut self.committer))
+    /// Brings the files' origins up to date.
+    pub fn confirm_shown(&self) {
+        self.outcomes.confirm_shown(self);
+    }
+
+    /// Confirms the released calls, records the files that have been closed, and writes the journal's queue.
+    pub fn confirm_all(&self, moment: Moment) {
+        self.outcomes.confirm_all(moment, self);
+        self.masking.restore_all(moment != Moment::Tick, self);
+        self.committer.settle(moment != Moment::Tick);
     }
 
     /// Whether anything is left for the timer to look after.
     pub fn has_unfinished_work(&self) -> bool {
-        !self.outcomes.is_idle() || self.approvals.any_open()
+        !self.outcomes.is_idle() || !self.committer.is_settled()
     }
 
-    pub fn pause(&mut self) {
-        self.pauses += 1;
-    }
-
-    pub fn resume(&mut self) {
-        self.pauses = self.pauses.saturating_sub(1);
+    pub fn outcomes(&self) -> &Outcomes {
+        &self.outcomes
     }
 
     pub fn context(&self) -> &Arc<Context> {
         &self.context
     }
 
-    pub fn bulk(&mut self) -> &mut Bulk {
-        &mut self.bulk
+    pub fn bulk(&self) -> &Bulk {
+        &self.bulk
     }
 
-    pub fn approvals(&mut self) -> &mut Approvals {
-        &mut self.approvals
+    pub fn approvals(&self) -> MutexGuard<'_, Approvals> {
+        lock(&self.approvals)
     }
 
-    pub fn backups(&mut self) -> &mut Backups {
-        &mut self.backups
+    pub fn backups(&self) -> &Backups {
+        &self.backups
     }
 
-    pub fn committer(&mut self) -> &mut Committer {
-        &mut self.committer
+    pub fn committer(&self) -> &Committer {
+        &self.committer
     }
 }
 
@@ -347,36 +345,43 @@ fn unknown_process(error: &std::io::Error) -> String {
     format!("its process is unknown: {error}")
 }
 
-impl OpenFiles for (&Outcomes, &mut Committer) {
+/// The error with which the guard itself fails a futile call.
+fn own_failure(call: &dyn Syscall, why: &Unresolved, lookups: &[Lookup]) -> Option<i32> {
+    let Unresolved::Futile(errno) = *why else { return None };
+    is_failed_here(call.request(), errno, lookups).then_some(errno)
+}
+
+impl OpenFiles for Pipeline {
     fn may_be_written(&self, stat: &Stat, path: &Path) -> bool {
-        self.0.is_in_use(stat, path)
+        self.outcomes.is_in_use(stat, path)
     }
 
-    fn before_rewrite(&mut self, stat: &Stat) {
-        self.0.touch(stat);
+    fn claim(&self, stat: &Stat, path: &Path) -> Option<Box<dyn Send + '_>> {
+        Some(Box::new(self.outcomes.claim_file(stat, path)?))
     }
 
-    fn rewritten(&mut self, stat: &Stat, path: &Path, content: &File) {
-        let after = disk::with_at(path, |at| self.0.state_of(stat, at, 0));
+    fn rewritten(&self, stat: &Stat, path: &Path, content: &File) {
+        let after = disk::with_at(path, |at| self.outcomes.state_of(stat, at, 0));
         let crc32 = record::small_checksum(content, stat.size);
-        self.1.write(&Entry::Closed(Closed { path: path.into(), after, crc32, nameless: false }));
+        self.committer.write(Entry::Closed(Closed { path: path.into(), after, crc32, nameless: false }));
+        self.outcomes.rewrote(stat, path);
     }
 
-    fn note(&mut self, text: String) {
-        self.1.note(text);
+    fn note(&self, text: String) {
+        self.committer.note(text);
     }
 }
 
-impl Records for (&mut Backups, &mut Committer) {
+impl Records for Pipeline {
     fn links_held(&self, stat: &Stat) -> u32 {
-        self.0.links_held(stat)
+        self.backups.links_held(stat)
     }
 
-    fn discard(&mut self, kept: &Kept, state: &State) {
-        self.0.discard(kept, state);
+    fn discard(&self, kept: &Kept, state: &State) {
+        self.backups.discard(kept, state);
     }
 
-    fn write(&mut self, entry: &Entry) {
-        self.1.push(entry);
+    fn write(&self, entry: Entry) {
+        self.committer.push(entry);
     }
 }

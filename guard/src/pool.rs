@@ -3,9 +3,11 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+
+use crate::lock;
 
 pub struct Pool<T> {
     lanes: Arc<Mutex<FxHashMap<usize, Lane<T>>>>,
@@ -14,10 +16,6 @@ pub struct Pool<T> {
 struct Lane<T> {
     workers: usize,
     waiting: VecDeque<T>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<T: Send + 'static> Pool<T> {

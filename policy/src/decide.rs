@@ -146,6 +146,11 @@ impl Policy {
         Ok(place.unwrap_or(Place::Elsewhere))
     }
 
+    /// The outermost cache or folder with a regenerable name that `path` lies in, or else `path` itself.
+    pub fn disposable_root<'a>(&self, path: &'a Path) -> &'a Path {
+        self.find(path).disposable_root()
+    }
+
     /// False only if the user has allowed reading `/`, and nothing restricts it.
     pub fn traps_reads(&self) -> bool {
         let frees = |rule: &Rule| {

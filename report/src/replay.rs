@@ -133,7 +133,12 @@ fn replay_entries(
                 exit = Some(line);
             }
             Entry::End(end) => (has_ended, last_time) = (true, last_time.max(end.time)),
-            Entry::Start(_) | Entry::ToolCall(_) | Entry::Turn(_) | Entry::TakesBack(_) | Entry::Note(_) => {}
+            Entry::Start(_)
+            | Entry::ToolCall(_)
+            | Entry::Turn(_)
+            | Entry::TakesBack(_)
+            | Entry::Buffered(_)
+            | Entry::Note(_) => {}
         }
     }
     if damaged > NAMED_DAMAGE {

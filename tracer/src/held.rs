@@ -5,14 +5,15 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::backend::{Answer, Trap};
 use crate::context::Context;
 use crate::memory::Memory;
 use crate::path::{Caller, Glance, Reach, ResolveError, Stat, Target};
 use crate::proc;
-use crate::process::Process;
+use crate::process::{ExecFile, ID_LIFETIME, Process};
 use crate::receipt::Receipt;
 use crate::request::{Base, PathArg, Request};
 use crate::table::{Operation, Syscall, Treatment};
@@ -25,6 +26,9 @@ pub struct HeldCall {
     syscall: &'static Syscall,
     request: Request,
     open_flags: i32,
+    received: Instant,
+    /// For an exec, what its path was first found to name.
+    program: OnceLock<Option<ExecFile>>,
     answered: bool,
 }
 
@@ -37,7 +41,8 @@ impl HeldCall {
         request: Request,
         open_flags: i32,
     ) -> HeldCall {
-        HeldCall { context, trap, serial, syscall, request, open_flags, answered: false }
+        let (received, program) = (Instant::now(), OnceLock::new());
+        HeldCall { context, trap, serial, syscall, request, open_flags, received, program, answered: false }
     }
 
     pub fn thread(&self) -> i32 {
@@ -99,6 +104,11 @@ impl HeldCall {
         self.caller().glance(path, &is_plain)
     }
 
+    /// Whether an open with `O_NOFOLLOW` can only reach a file whose own name is the path's last.
+    pub fn reaches_own_name(&self, path: &PathArg) -> bool {
+        self.context.resolver.reaches_own_name(path)
+    }
+
     /// The file, if the call names it by a descriptor. Cheaper than [`Self::resolve`], as its name is not sought.
     pub fn open_file(&self, path: &PathArg) -> Option<Stat> {
         path.is_descriptor().then(|| self.caller().stat_of_open(path.base))?
@@ -107,8 +117,12 @@ impl HeldCall {
     /// What the path names for the caller, now.
     pub fn resolve(&self, path: &PathArg) -> Result<Target, ResolveError> {
         let target = self.caller().resolve(path);
-        // Only while the call waits is its thread id sure to be the caller's.
-        if self.is_waiting() { target } else { Err(ResolveError::Gone) }
+        if matches!(&self.request, Request::Exec { path: program, .. } if std::ptr::eq(program, path)) {
+            self.program.get_or_init(|| ExecFile::of(&target));
+        }
+        // Only while the call waits, or just after, is its thread id sure to be the caller's.
+        let is_fresh = target.is_ok() && self.received.elapsed() < ID_LIFETIME;
+        if is_fresh || self.is_waiting() { target } else { Err(ResolveError::Gone) }
     }
 
     /// The host's name for a word of the command line, from the caller's working directory, its last symlink not
@@ -148,7 +162,14 @@ impl HeldCall {
     /// Lets the kernel carry out the call, which may still fail.
     pub fn allow(mut self) {
         if let Treatment::Hold(Operation::Exec, _) = self.syscall.treatment {
-            self.context.processes.expect_exec(self.caller(), &self.request);
+            let (argv, file) = match &self.request {
+                Request::Exec { path, argv } => {
+                    let known = self.program.take().filter(|_| self.received.elapsed() < ID_LIFETIME);
+                    (argv.clone(), known.unwrap_or_else(|| ExecFile::of(&self.caller().resolve(path))))
+                }
+                _ => (Vec::new(), None),
+            };
+            self.context.processes.expect_exec(self.caller(), argv, file);
         }
         self.answer(Answer::Allow);
     }

@@ -8,9 +8,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 
-use crate::backend::notify::{self, Listener};
+use crate::backend::notify::Listener;
 use crate::backend::ptrace::{Event, Tracer};
-use crate::backend::{Answer, Backend, Channel, CommandEvent, Method, Sink, Trap};
+use crate::backend::{Answer, Backend, Channel, CommandEvent, Method, Sink, Trap, receivers};
 use crate::child::{self, Child, Plan};
 use crate::command::{Launch, LaunchError, failed_to};
 use crate::context::Context;
@@ -25,7 +25,7 @@ use crate::shield::Shield;
 use crate::signals::SignalTracer;
 
 pub trait Handler: Send + Sync {
-    /// Called on one thread, one call at a time. Every other caller waits meanwhile.
+    /// Called on several threads at once. Other callers may wait meanwhile, for some milliseconds.
     fn call(&self, call: HeldCall);
     fn command(&self, event: CommandEvent);
 }
@@ -232,7 +232,7 @@ impl Tracee {
         child.disown();
         drop(child);
         match engine {
-            Engine::Notify(listener, signals) => notify::run(listener, signals, sink),
+            Engine::Notify(listener, signals) => receivers::run(listener, signals, sink),
             Engine::Ptrace(tracer) => tracer.run(&*sink),
         }
     }

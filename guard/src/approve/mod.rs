@@ -69,10 +69,6 @@ impl Approvals {
         Stop::Refuse(judged.into_line())
     }
 
-    pub fn any_open(&self) -> bool {
-        !self.open.is_empty()
-    }
-
     pub fn take_draft(&mut self, number: u64) -> Option<Draft> {
         self.open.iter_mut().find(|open| open.number == number)?.draft.take()
     }

@@ -71,5 +71,5 @@ fn a_dry_run_pretends_a_change_but_does_not_read_a_secret() {
     let sh = world.command("sh");
     assert_eq!(ask(&world, &mut approvals, &sh, Delete, "../other/a"), Result::Yes);
     assert_eq!(ask(&world, &mut approvals, &sh, OperationKind::Read, ".env"), Result::No);
-    assert!(!approvals.any_open());
+    assert!(approvals.open.is_empty());
 }

@@ -64,8 +64,8 @@ impl Copies {
     }
 
     /// Once the run has ended: drops the copies of files that were opened for writing, and then left as they were.
-    pub fn drop_unchanged(&mut self, writer: &BackupWriter) {
-        for (path, then, copies) in self.0.drain().filter_map(|(_, last)| last.alike) {
+    pub fn drop_unchanged(self, writer: &BackupWriter) {
+        for (path, then, copies) in self.0.into_values().filter_map(|last| last.alike) {
             // A version that the run itself wrote is needed again, once an undo has taken the file further back.
             let now = Stat::of(&path).ok().flatten().filter(|_| changed_at(&then) < SystemTime::from(writer.launch()));
             if now.is_some_and(|now| is_unchanged(&then, &now)) && !is_changing_database(&path, writer.launch().into())

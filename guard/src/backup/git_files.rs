@@ -4,12 +4,15 @@
 //! git what the run left, and so tell such housekeeping from someone's work. Without them it leaves the refs alone.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use git::layout::{self, Role};
 use policy::{Kind, Op};
 use record::{BackupWriter, Call, State};
 use rustc_hash::FxHashMap;
 use rustix::fs::CWD;
+
+use crate::lock;
 
 /// About 50,000 refs. A file of refs is copied once, however many calls name it.
 const LARGEST_REF_FILE: u64 = 4 << 20;
@@ -18,10 +21,10 @@ const LARGEST_INDEX: u64 = 256 << 10;
 
 /// By path, the last copy.
 #[derive(Default)]
-pub(super) struct GitFiles(FxHashMap<PathBuf, State>);
+pub(super) struct GitFiles(Mutex<FxHashMap<PathBuf, State>>);
 
 impl GitFiles {
-    pub fn keep(&mut self, writer: &BackupWriter, line: &mut Call) {
+    pub fn keep(&self, writer: &BackupWriter, line: &mut Call) {
         let (path, to) = (line.path.as_path(), line.to.as_ref().map(|to| to.as_path()));
         let is_pending = path.extension().is_some_and(|it| it == "lock" || it == "new");
         let target = match (line.op, to) {
@@ -47,7 +50,7 @@ impl GitFiles {
 
     /// What is at `source`, to be known as `path`. A file that cannot be copied is named all the same.
     fn copy(
-        &mut self,
+        &self,
         writer: &BackupWriter,
         source: &Path,
         path: &Path,
@@ -56,11 +59,12 @@ impl GitFiles {
         let Some(mut state) = State::read(CWD, source).ok()?.filter(|state| state.kind != Kind::Folder) else {
             return Some((path.to_owned(), None));
         };
-        match self.0.get(path).filter(|copied| copied.id == state.id && copied.looks_like(&state)) {
-            Some(copied) => state.clone_from(copied),
+        let last = lock(&self.0).get(path).cloned();
+        match last.filter(|copied| copied.id == state.id && copied.looks_like(&state)) {
+            Some(copied) => state = copied,
             None if state.kind == Kind::File && (1..=largest).contains(&state.size) => {
                 state.kept = writer.copy(CWD, source, &state).ok();
-                self.0.insert(path.to_owned(), state.clone());
+                lock(&self.0).insert(path.to_owned(), state.clone());
             }
             None => {}
         }

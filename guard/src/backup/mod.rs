@@ -7,7 +7,7 @@ mod copies;
 mod git_files;
 mod jobs;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use policy::{Keep, Kind};
 use record::{BackupError, BackupWriter, Kept, KeptHow, LinkOrCopy, Mode, NotBackedUp, Retention, State, Unkept};
@@ -22,6 +22,7 @@ pub use self::jobs::{BackupDone, BackupJob};
 use self::jobs::{Task, TaskResult};
 use crate::call::{Approved, BackedUp, Judged, Key, Stop};
 use crate::disk::{Inode, inode};
+use crate::lock;
 use crate::operation::{OperationKind, ResolvedPath};
 
 /// The receiving thread copies no more than this.
@@ -30,8 +31,14 @@ const QUICK_COPY: u64 = 64 << 10;
 pub struct Backups {
     writer: Arc<BackupWriter>,
     mode: Mode,
-    copies: Copies,
     git_files: GitFiles,
+    book: Mutex<Book>,
+}
+
+/// Never locked while a file is linked or copied. A call's claim keeps other calls off its file meanwhile.
+#[derive(Default)]
+struct Book {
+    copies: Copies,
     links: FxHashMap<Inode, Links>,
     /// The work that the last call on each file asked for, until a worker takes it.
     wanted: FxHashMap<Inode, Task>,
@@ -78,11 +85,14 @@ fn failed<T>(cause: String) -> Attempt<T> {
 
 impl Backups {
     pub fn new(writer: BackupWriter, mode: Mode) -> Self {
-        let (copies, links, wanted, results) = Default::default();
-        Self { writer: writer.into(), mode, copies, git_files: GitFiles::default(), links, wanted, results }
+        Self { writer: writer.into(), mode, git_files: GitFiles::default(), book: Mutex::default() }
     }
 
-    pub fn back_up<'a>(&mut self, mut approved: Approved<'a>) -> Result<Result<BackedUp<'a>, NotKept<'a>>, Stop> {
+    fn book(&self) -> MutexGuard<'_, Book> {
+        lock(&self.book)
+    }
+
+    pub fn back_up<'a>(&self, mut approved: Approved<'a>) -> Result<Result<BackedUp<'a>, NotKept<'a>>, Stop> {
         let cause = if approved.changes_disk() { self.fill_in_line(&mut approved.judged)? } else { None };
         if approved.changes_disk() {
             self.git_files.keep(&self.writer, &mut approved.judged.line);
@@ -95,65 +105,67 @@ impl Backups {
 
     /// A deleted file is about to be written through a descriptor, and its one link left may be the store's.
     /// The inner error says why its backup cannot be made safe from that.
-    pub fn protect_deleted(&mut self, stat: &Stat) -> Result<Result<(), String>, Stop> {
-        let is_known = self.links.contains_key(&inode(stat));
+    pub fn protect_deleted(&self, stat: &Stat) -> Result<Result<(), String>, Stop> {
+        let is_known = self.book().links.contains_key(&inode(stat));
         let attempt = if is_known { self.detach_links(stat) } else { Err(NotBackedUp::Later(Task::FindLinks)) };
         self.finish_or_wait(stat, attempt)
     }
 
     /// How many of the file's links are the store's, as far as that could mislead.
     pub fn links_held(&self, stat: &Stat) -> u32 {
-        self.links.get(&inode(stat)).map_or(0, |links| links.count)
+        self.book().links.get(&inode(stat)).map_or(0, |links| links.count)
     }
 
     /// Drops a link that was made for a call that then failed.
-    pub fn discard(&mut self, kept: &Kept, state: &State) {
-        if let Some(links) = self.links.get_mut(&(state.id.0, state.id.1)) {
+    pub fn discard(&self, kept: &Kept, state: &State) {
+        if let Some(links) = self.book().links.get_mut(&(state.id.0, state.id.1)) {
             links.content.retain(|name| *name != kept.file);
             links.count = links.count.saturating_sub(1);
         }
         self.writer.discard(kept, state);
     }
 
-    pub fn take_job(&mut self, file: Inode) -> Option<BackupJob> {
-        Some(BackupJob { writer: self.writer(), file, task: self.wanted.remove(&file)? })
+    pub fn take_job(&self, file: Inode) -> Option<BackupJob> {
+        Some(BackupJob { writer: self.writer(), file, task: self.book().wanted.remove(&file)? })
     }
 
-    pub fn accept(&mut self, BackupDone { file, result }: BackupDone) {
+    pub fn accept(&self, BackupDone { file, result }: BackupDone) {
         let count = |links: &[String]| links.len().try_into().unwrap_or(u32::MAX);
-        self.wanted.remove(&file);
+        let mut book = self.book();
+        book.wanted.remove(&file);
         match result {
             // The call is judged afresh, on what stands there now.
             TaskResult::Replaced => {}
             TaskResult::FoundLinks(content) => {
-                self.links.entry(file).or_insert(Links { count: count(&content), content });
+                book.links.entry(file).or_insert(Links { count: count(&content), content });
             }
             TaskResult::Detached(detached) => {
-                if let Some(links) = self.links.get_mut(&file) {
+                if let Some(links) = book.links.get_mut(&file) {
                     links.content.retain(|name| !detached.contains(name));
                     links.count = links.count.saturating_sub(count(&detached));
                 }
             }
-            result => drop(self.results.insert(file, result)),
+            result => drop(book.results.insert(file, result)),
         }
     }
 
     /// The calls that waited for this file's job have had their turn.
-    pub fn forget_result(&mut self, file: Inode) {
-        self.results.remove(&file);
+    pub fn forget_result(&self, file: Inode) {
+        self.book().results.remove(&file);
     }
 
     pub fn writer(&self) -> Arc<BackupWriter> {
         Arc::clone(&self.writer)
     }
 
-    pub fn start_turn(&mut self) {
-        self.copies.renew_shares();
+    pub fn start_turn(&self) {
+        self.book().copies.renew_shares();
     }
 
     /// No process is left that could still write to a file.
-    pub fn drop_unchanged(&mut self) {
-        self.copies.drop_unchanged(&self.writer);
+    pub fn drop_unchanged(&self) {
+        let copies = std::mem::take(&mut self.book().copies);
+        copies.drop_unchanged(&self.writer);
     }
 
     pub fn finish(&self) {
@@ -161,7 +173,7 @@ impl Backups {
     }
 
     /// Keeps what the call destroys, and names the backup in its line. Returns why not, if that needs a question.
-    fn fill_in_line(&mut self, judged: &mut Judged<'_>) -> Result<Option<String>, Stop> {
+    fn fill_in_line(&self, judged: &mut Judged<'_>) -> Result<Option<String>, Stop> {
         let Judged { operation, line, decision, destroys_own, .. } = judged;
         let file = operation.destroyed();
         let (state, harm) = match operation.kind {
@@ -179,8 +191,10 @@ impl Backups {
         let victim = Victim { file, stat, harm, keep: decision.keep, is_own: *destroys_own };
         let attempt = self.keep(&victim, state);
         let Err(cause) = self.finish_or_wait(stat, attempt)? else { return Ok(None) };
-        let result = self.results.get(&inode(stat));
-        if matches!(result, Some(TaskResult::NoRoomForVersion | TaskResult::Pruned { is_own_version: true })) {
+        if matches!(
+            self.book().results.get(&inode(stat)),
+            Some(TaskResult::NoRoomForVersion | TaskResult::Pruned { is_own_version: true })
+        ) {
             self.writer.skip_version();
             state.unkept = Some(Unkept::Repeated);
             return Ok(None);
@@ -189,19 +203,19 @@ impl Backups {
         Ok((self.mode != Mode::Observe && !victim.is_out_of_reach()).then_some(cause))
     }
 
-    fn finish_or_wait(&mut self, stat: &Stat, attempt: Attempt<()>) -> Result<Result<(), String>, Stop> {
+    fn finish_or_wait(&self, stat: &Stat, attempt: Attempt<()>) -> Result<Result<(), String>, Stop> {
         match attempt {
             Ok(()) => Ok(Ok(())),
             Err(NotBackedUp::Failed(error)) => Ok(Err(error.to_string())),
             Err(NotBackedUp::Later(task)) => {
-                self.wanted.insert(inode(stat), task);
+                self.book().wanted.insert(inode(stat), task);
                 Err(Stop::Wait(Key::File(inode(stat))))
             }
         }
     }
 
     /// Fills in `state.kept`, or `state.unkept` where that is no loss.
-    fn keep(&mut self, victim: &Victim<'_>, state: &mut State) -> Attempt<()> {
+    fn keep(&self, victim: &Victim<'_>, state: &mut State) -> Attempt<()> {
         if victim.harm != Harm::Unlinks {
             self.detach_links(victim.stat)?;
         }
@@ -227,24 +241,25 @@ impl Backups {
     }
 
     /// Swaps the store's links to this inode for copies, as it is about to be written.
-    fn detach_links(&mut self, stat: &Stat) -> Attempt<()> {
-        let Some(links) = self.links.get(&inode(stat)).filter(|links| !links.content.is_empty()) else { return Ok(()) };
-        match self.results.get(&inode(stat)) {
+    fn detach_links(&self, stat: &Stat) -> Attempt<()> {
+        let book = self.book();
+        let Some(links) = book.links.get(&inode(stat)).filter(|links| !links.content.is_empty()) else { return Ok(()) };
+        match book.results.get(&inode(stat)) {
             Some(TaskResult::Failed(cause)) => failed(cause.clone()),
             _ => Err(NotBackedUp::Later(Task::Detach { links: links.content.clone(), size: stat.size })),
         }
     }
 
-    fn keep_name(&mut self, victim: &Victim<'_>, state: &mut State, anchor: bool) -> Attempt<()> {
+    fn keep_name(&self, victim: &Victim<'_>, state: &mut State, anchor: bool) -> Attempt<()> {
         let ((folder, name), file) = (victim.file.at(), inode(victim.stat));
         // A link needs no room, but keeps the room of a file that the run may replace again and again.
-        if !self.results.contains_key(&file) && self.must_thin_first(victim.stat) {
+        if !self.book().results.contains_key(&file) && self.must_thin_first(victim.stat) {
             return Err(NotBackedUp::Later(Task::Thin { size: state.size }));
         }
         let how = LinkOrCopy { anchor, disposable: false, link_if_copy_fails: true };
-        state.kept = match self.writer().link_or_copy_with(folder, name, state, how, |state| self.copy(victim, state)) {
+        state.kept = match self.writer.link_or_copy_with(folder, name, state, how, |state| self.copy(victim, state)) {
             Err(NotBackedUp::Failed(BackupError::NoRoom(_)))
-                if matches!(self.results.get(&file), None | Some(TaskResult::Thinned)) =>
+                if matches!(self.book().results.get(&file), None | Some(TaskResult::Thinned)) =>
             {
                 return Err(NotBackedUp::Later(Task::Prune { state: state.clone().into() }));
             }
@@ -252,8 +267,9 @@ impl Backups {
         };
         let Some(kept) = &state.kept else { return Ok(()) };
         let is_content = kept.how == KeptHow::Link && state.kind == Kind::File;
-        if kept.anchor.is_some() || (is_content && (state.open || self.links.contains_key(&file))) {
-            let links = self.links.entry(file).or_default();
+        let mut book = self.book();
+        if kept.anchor.is_some() || (is_content && (state.open || book.links.contains_key(&file))) {
+            let links = book.links.entry(file).or_default();
             links.count += 1;
             links.content.extend(is_content.then(|| kept.file.clone()));
         }
@@ -266,9 +282,9 @@ impl Backups {
         stat.ctime.0 >= self.writer.launch().as_second() - 1 && self.writer.is_short(stat.size)
     }
 
-    fn keep_content(&mut self, victim: &Victim<'_>, state: &mut State) -> Attempt<()> {
-        let is_spent = self.copies.is_spent(state, victim.harm == Harm::Appends);
-        if is_spent && self.copies.unchanged(victim.stat, state).is_none() {
+    fn keep_content(&self, victim: &Victim<'_>, state: &mut State) -> Attempt<()> {
+        let is_spent = self.book().copies.is_spent(state, victim.harm == Harm::Appends);
+        if is_spent && self.book().copies.unchanged(victim.stat, state).is_none() {
             state.unkept = Some(Unkept::Repeated);
         } else {
             state.kept = Some(self.copy(victim, state)?);
@@ -277,24 +293,25 @@ impl Backups {
     }
 
     /// A worker's copy is of the file as it was then, so `state` may be corrected to that.
-    fn copy(&mut self, Victim { file, stat, .. }: &Victim<'_>, state: &mut State) -> Attempt<Kept> {
+    fn copy(&self, Victim { file, stat, .. }: &Victim<'_>, state: &mut State) -> Attempt<Kept> {
         let later = |state: &State| Task::Copy { path: file.path.clone(), state: state.clone().into() };
-        let from_worker = match self.results.remove(&inode(stat)) {
+        let result = self.book().results.remove(&inode(stat));
+        let from_worker = match result {
             Some(TaskResult::Copied(copied)) => {
                 copied.kept.clone().inspect(|_| (state.size, state.mtime) = (copied.size, copied.mtime))
             }
             Some(TaskResult::Failed(cause)) => {
-                self.results.insert(inode(stat), TaskResult::Failed(cause.clone()));
+                self.book().results.insert(inode(stat), TaskResult::Failed(cause.clone()));
                 return failed(cause);
             }
             Some(TaskResult::NoRoomForVersion) => {
-                self.results.insert(inode(stat), TaskResult::NoRoomForVersion);
+                self.book().results.insert(inode(stat), TaskResult::NoRoomForVersion);
                 return failed("the store is full".into());
             }
             _ => None,
         };
         if from_worker.is_none()
-            && let Some(kept) = self.copies.unchanged(stat, state)
+            && let Some(kept) = self.book().copies.unchanged(stat, state)
         {
             return Ok(kept);
         }
@@ -310,7 +327,7 @@ impl Backups {
                 Err(error) => return failed(error.to_string()),
             },
         };
-        self.copies.remember(&file.path, stat, state, &kept);
+        self.book().copies.remember(&file.path, stat, state, &kept);
         Ok(kept)
     }
 }

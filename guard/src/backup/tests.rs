@@ -20,7 +20,7 @@ impl Scene {
     }
 
     /// The state on record, or why it needs a question; and how many jobs it waited for.
-    fn back_up(&mut self, kind: OperationKind, path: &str) -> (Result<State, String>, usize) {
+    fn back_up(&self, kind: OperationKind, path: &str) -> (Result<State, String>, usize) {
         let call = self.world.command("sh");
         for jobs in 0.. {
             match self.backups.back_up(self.world.approved(&call, kind.clone(), path)) {
@@ -45,7 +45,7 @@ impl Scene {
 
 #[test]
 fn a_delete_is_kept_by_a_link_and_a_write_by_a_copy() {
-    let mut scene = Scene::new(Limits::default());
+    let scene = Scene::new(Limits::default());
     for (kind, name, is_link) in [(Delete, "a", true), (OVERWRITE, "b", false)] {
         scene.world.write(name, name);
         let (state, jobs) = scene.back_up(kind, name);
@@ -57,7 +57,7 @@ fn a_delete_is_kept_by_a_link_and_a_write_by_a_copy() {
 
 #[test]
 fn a_large_copy_is_left_to_a_worker() {
-    let (mut scene, content) = (Scene::new(Limits::default()), vec![7; 100_000]);
+    let (scene, content) = (Scene::new(Limits::default()), vec![7; 100_000]);
     scene.world.write("big", &content);
     let (state, jobs) = scene.back_up(OVERWRITE, "big");
     assert_eq!((scene.kept(&state.unwrap()), jobs), (content, 1));
@@ -65,7 +65,7 @@ fn a_large_copy_is_left_to_a_worker() {
 
 #[test]
 fn a_kept_link_becomes_a_copy_before_its_file_is_written_through_another_name() {
-    let (mut scene, content) = (Scene::new(Limits::default()), vec![7; 2 << 20]);
+    let (scene, content) = (Scene::new(Limits::default()), vec![7; 2 << 20]);
     let (first, second) = (scene.world.write("a", &content), scene.world.path("b"));
     std::fs::hard_link(&first, &second).unwrap();
     let deleted = scene.back_up(Delete, "a").0.unwrap();
@@ -78,7 +78,7 @@ fn a_kept_link_becomes_a_copy_before_its_file_is_written_through_another_name() 
 
 #[test]
 fn what_does_not_fit_after_pruning_needs_a_question() {
-    let mut scene = Scene::new(Limits { max_bytes: 1000, ..Limits::default() });
+    let scene = Scene::new(Limits { max_bytes: 1000, ..Limits::default() });
     scene.world.write("a", [7; 5000]);
     let (result, jobs) = scene.back_up(Delete, "a");
     assert!(result.unwrap_err().starts_with("the store is full") && jobs == 1);

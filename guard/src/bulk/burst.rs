@@ -53,19 +53,21 @@ impl Burst {
         Ok(self.lost)
     }
 
-    /// What the burst would come to with `file`, if that is too much.
-    pub fn overflow(&mut self, file: &Counted, context: &Context) -> Result<Option<Amount>, Need> {
+    /// Whether `file` would be too much, if git could restore none of those that it has not been asked about.
+    pub fn may_overflow(&mut self, file: &Counted, context: &Context) -> bool {
         let thresholds = context.policy.thresholds();
         self.end_if_idle(thresholds);
-        let one = Amount { files: 1, bytes: file.size };
-        if !exceeds(self.at_most().plus(one), thresholds) || file.git_can_restore(context)? {
-            return Ok(None);
-        }
-        Ok(Some(self.exactly(context)?.plus(one)).filter(|total| exceeds(*total, thresholds)))
+        exceeds(self.at_most().plus(Amount { files: 1, bytes: file.size }), thresholds)
     }
 
-    pub fn add(&mut self, file: Counted, context: &Context) {
-        let restorable = file.git_can_restore(context).ok();
+    /// What the burst would come to with `file`, which git cannot restore, if that is too much.
+    pub fn overflow(&mut self, file: &Counted, context: &Context) -> Result<Option<Amount>, Need> {
+        let total = self.exactly(context)?.plus(Amount { files: 1, bytes: file.size });
+        Ok(exceeds(total, context.policy.thresholds()).then_some(total))
+    }
+
+    /// `restorable` is what git says of it, if that is known.
+    pub fn add(&mut self, file: Counted, restorable: Option<bool>) {
         if restorable == Some(true) {
             return;
         }

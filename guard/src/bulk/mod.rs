@@ -7,7 +7,7 @@ mod burst;
 mod check;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use policy::paths::is_within;
@@ -19,6 +19,7 @@ pub use self::check::{BulkCheck, Checked};
 use crate::call::{Approved, Assessed, BURST, Concern, Judged, Key, Line, Reply, Stop};
 use crate::command::is_git_clean;
 use crate::context::Context;
+use crate::lock;
 use crate::operation::OperationKind;
 use crate::scope::{NeedsApproval, PathScope};
 use crate::survey::Counted;
@@ -30,9 +31,9 @@ const MOST_DELETERS: usize = 1024;
 
 pub struct Bulk {
     context: Arc<Context>,
-    /// By process.
-    deleters: FxHashMap<u64, Deleter>,
-    burst: Burst,
+    /// By process. Each has its own lock, which is held while its operands and open folders are looked at.
+    deleters: Mutex<FxHashMap<u64, Arc<Mutex<Deleter>>>>,
+    burst: Mutex<Burst>,
 }
 
 /// A process that deletes.
@@ -56,10 +57,10 @@ struct BulkDelete {
 
 impl Bulk {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, deleters: FxHashMap::default(), burst: Burst::default() }
+        Self { context, deleters: Mutex::default(), burst: Mutex::default() }
     }
 
-    pub fn assess<'a>(&mut self, judged: Box<Judged<'a>>) -> Result<Assessed<'a>, Stop> {
+    pub fn assess<'a>(&self, judged: Box<Judged<'a>>) -> Result<Assessed<'a>, Stop> {
         let (decision, counted) = (&judged.decision, self.counted(&judged));
         let is_delete = judged.step_op() == Op::Delete && decision.verdict != Verdict::Deny;
         let part = if is_delete { self.part_of_bulk_delete(&judged)? } else { None };
@@ -75,7 +76,7 @@ impl Bulk {
     }
 
     /// The call is on record, and about to be released.
-    pub fn released(&mut self, Approved { judged, counted, pretended }: &mut Approved<'_>) {
+    pub fn released(&self, Approved { judged, counted, pretended }: &mut Approved<'_>) {
         if judged.line.rule == BURST {
             self.keep_burst_alive();
         }
@@ -83,11 +84,12 @@ impl Bulk {
             self.reached(judged.process.id, &judged.operation.file.path);
         }
         if let Some(file) = counted.take().filter(|_| !matches!(pretended, Some(Reply::Fail(_)))) {
-            self.burst.add(file, &self.context);
+            let restorable = file.git_can_restore(&self.context).ok();
+            lock(&self.burst).add(file, restorable);
         }
     }
 
-    pub fn refused(&mut self, Line { call, .. }: &Line) {
+    pub fn refused(&self, Line { call, .. }: &Line) {
         if call.rule == BURST {
             self.keep_burst_alive();
         }
@@ -96,8 +98,10 @@ impl Bulk {
         }
     }
 
-    pub fn rmdir_failed(&mut self, process: &tracer::Process, folder: PathBuf) {
+    pub fn rmdir_failed(&self, process: &tracer::Process, folder: PathBuf) {
         let deleter = self.deleter(process.id);
+        let deleter = &mut *lock(&deleter);
+        deleter.forget_if_idle();
         let root = deleter.delete.as_ref().and_then(|delete| delete.trees.root_of(&folder));
         if root == Some(&folder) && !deleter.from_operands {
             deleter.delete = None;
@@ -112,29 +116,31 @@ impl Bulk {
     }
 
     /// The process's calls were parked, so it has not been idle.
-    pub fn keep_alive(&mut self, process: u64) {
-        if let Some(deleter) = self.deleters.get_mut(&process) {
-            deleter.last_call = Instant::now();
-        }
+    pub fn keep_alive(&self, process: u64) {
+        self.with_known(process, |deleter| deleter.last_call = Instant::now());
     }
 
-    pub fn keep_burst_alive(&mut self) {
-        self.burst.keep_alive();
+    pub fn keep_burst_alive(&self) {
+        lock(&self.burst).keep_alive();
     }
 
     /// The job that checks this process's bulk delete.
-    pub fn check_for(&mut self, process: u64) -> Option<BulkCheck> {
-        let BulkDelete { process, trees, .. } = self.deleters.get(&process)?.delete.as_ref()?;
-        self.burst.end_if_idle(self.context.policy.thresholds());
-        Some(BulkCheck { process: Arc::clone(process), trees: Arc::clone(trees), burst: self.burst.clone() })
+    pub fn check_for(&self, process: u64) -> Option<BulkCheck> {
+        let (process, trees) = self.with_known(process, |deleter| {
+            deleter.delete.as_ref().map(|delete| (Arc::clone(&delete.process), Arc::clone(&delete.trees)))
+        })??;
+        let mut burst = lock(&self.burst);
+        burst.end_if_idle(self.context.policy.thresholds());
+        Some(BulkCheck { process, trees, burst: burst.clone() })
     }
 
-    pub fn accept(&mut self, Checked { process, trees, parts }: Checked) {
-        self.keep_alive(process);
-        let delete = self.deleters.get_mut(&process).and_then(|deleter| deleter.delete.as_mut());
-        if let Some(delete) = delete.filter(|delete| Arc::ptr_eq(&delete.trees, &trees)) {
-            delete.parts = Some(parts.into_iter().map(Arc::new).collect());
-        }
+    pub fn accept(&self, Checked { process, trees, parts }: Checked) {
+        self.with_known(process, |deleter| {
+            deleter.last_call = Instant::now();
+            if let Some(delete) = deleter.delete.as_mut().filter(|delete| Arc::ptr_eq(&delete.trees, &trees)) {
+                delete.parts = Some(parts.into_iter().map(Arc::new).collect());
+            }
+        });
     }
 
     /// The file, if its loss counts toward the thresholds.
@@ -144,27 +150,23 @@ impl Bulk {
         Counted::of(&file.path, &stat, decision, line.own, self.context.origins().first_path(&file.path))
     }
 
-    fn deleter(&mut self, process: u64) -> &mut Deleter {
-        if self.deleters.len() >= MOST_DELETERS {
-            let is_busy = |deleter: &Deleter| deleter.delete.as_ref().is_some_and(|delete| delete.parts.is_none());
-            self.deleters.retain(|_, deleter| is_busy(deleter) || deleter.last_call.elapsed() < IDLE / 8);
+    fn deleter(&self, process: u64) -> Arc<Mutex<Deleter>> {
+        let mut deleters = lock(&self.deleters);
+        if deleters.len() >= MOST_DELETERS {
+            deleters.retain(|_, deleter| deleter.try_lock().ok().is_none_or(|deleter| deleter.is_busy()));
         }
-        let deleter = self.deleters.entry(process).or_insert_with(|| Deleter {
-            last_call: Instant::now(),
-            last_folder: PathBuf::new(),
-            full: Vec::new(),
-            delete: None,
-            from_operands: false,
-        });
-        if std::mem::replace(&mut deleter.last_call, Instant::now()).elapsed() > IDLE && !deleter.from_operands {
-            (deleter.delete, deleter.last_folder) = Default::default();
-            deleter.full.clear();
-        }
-        deleter
+        let (last_folder, full) = Default::default();
+        let new = || Deleter { last_call: Instant::now(), last_folder, full, delete: None, from_operands: false };
+        Arc::clone(deleters.entry(process).or_insert_with(|| Mutex::new(new()).into()))
+    }
+
+    fn with_known<T>(&self, process: u64, work: impl FnOnce(&mut Deleter) -> T) -> Option<T> {
+        let deleter = lock(&self.deleters).get(&process).cloned()?;
+        Some(work(&mut lock(&deleter)))
     }
 
     /// The part of a bulk delete that holds this call's path, if that part needs a yes.
-    fn part_of_bulk_delete(&mut self, judged: &Judged<'_>) -> Result<Option<Arc<NeedsApproval>>, Stop> {
+    fn part_of_bulk_delete(&self, judged: &Judged<'_>) -> Result<Option<Arc<NeedsApproval>>, Stop> {
         let (process, path) = (&judged.process, judged.operation.file.path.as_path());
         if judged.line.git && !is_git_clean(process) {
             return Ok(None);
@@ -172,6 +174,8 @@ impl Bulk {
         let folder = path.parent().unwrap_or(path).as_os_str();
         let at_top = self.context.policy.project_roots().iter().any(|root| root.as_os_str() == folder);
         let deleter = self.deleter(process.id);
+        let deleter = &mut *lock(&deleter);
+        deleter.forget_if_idle();
         let is_new_folder = deleter.last_folder.as_os_str() != folder;
         let is_known = deleter.delete.as_ref().is_some_and(|delete| delete.trees.root_of(path).is_some());
         if !is_known && !deleter.from_operands {
@@ -186,17 +190,22 @@ impl Bulk {
     }
 
     /// The process has come to `path`. If that is its root, the bulk delete is over.
-    fn reached(&mut self, process: u64, path: &Path) {
-        if let Some(deleter) = self.deleters.get_mut(&process).filter(|deleter| !deleter.from_operands) {
-            let is_root = |root: &Path| root.as_os_str() == path.as_os_str();
-            deleter.delete.take_if(|delete| delete.trees.root_of(path).is_some_and(is_root));
-        }
+    fn reached(&self, process: u64, path: &Path) {
+        let is_root = |root: &Path| root.as_os_str() == path.as_os_str();
+        self.with_known(process, |Deleter { delete, from_operands, .. }| {
+            delete.take_if(|delete| !*from_operands && delete.trees.root_of(path).is_some_and(is_root));
+        });
     }
 
     /// The question for a delete that takes the running count over a threshold.
-    fn end_of_burst(&mut self, file: &Counted, path: &Path) -> Result<Option<Arc<NeedsApproval>>, Stop> {
-        let Some(total) = self.burst.overflow(file, &self.context)? else { return Ok(None) };
-        let folder = self.burst.folder_with(&file.first_path);
+    fn end_of_burst(&self, file: &Counted, path: &Path) -> Result<Option<Arc<NeedsApproval>>, Stop> {
+        // git's answer may take a look at the disk, which is not made under the lock.
+        if !lock(&self.burst).may_overflow(file, &self.context) || file.git_can_restore(&self.context)? {
+            return Ok(None);
+        }
+        let mut burst = lock(&self.burst);
+        let Some(total) = burst.overflow(file, &self.context)? else { return Ok(None) };
+        let folder = burst.folder_with(&file.first_path);
         let root = if is_within(path, &folder) { folder } else { path.parent().unwrap_or(path).to_owned() };
         let reason =
             if total.files == 1 { describe(total) } else { format!("a burst of deletes comes to {}", describe(total)) };
@@ -205,6 +214,18 @@ impl Bulk {
 }
 
 impl Deleter {
+    fn forget_if_idle(&mut self) {
+        let now = Instant::now();
+        if now - std::mem::replace(&mut self.last_call, now) > IDLE && !self.from_operands {
+            (self.delete, self.last_folder) = Default::default();
+            self.full.clear();
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.delete.as_ref().is_some_and(|delete| delete.parts.is_none()) || self.last_call.elapsed() < IDLE / 8
+    }
+
     /// Looks for the root of a bulk delete that starts with this call. Listing the caller's open folders is slow, and
     /// is done only if the call `may_start_walk`.
     fn recognise(&mut self, Judged { caller, process, operation, line, .. }: &Judged<'_>, may_start_walk: bool) {

@@ -13,7 +13,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use policy::paths::is_within;
 use policy::{Kind, MASKED, Place, Verdict};
@@ -27,6 +27,7 @@ use self::placeholders::{Placeholders, has_placeholder};
 use crate::call::{Judged, Stop, Substitute};
 use crate::context::Context;
 use crate::disk::inode;
+use crate::lock;
 use crate::operation::{Operation, OperationKind};
 
 /// A larger file is no env file, and reading it would hold up every other call.
@@ -38,6 +39,15 @@ const PLACEHOLDER: &str = "placeholder";
 
 pub struct Masking {
     context: Arc<Context>,
+    /// Secrets are read under this lock, so only the calls on a secret take it.
+    secrets: Mutex<Secrets>,
+    /// The paths of those that the run has changed.
+    changed: Arc<RwLock<FxHashSet<PathBuf>>>,
+}
+
+struct Secrets {
+    context: Arc<Context>,
+    changed: Arc<RwLock<FxHashSet<PathBuf>>>,
     placeholders: Placeholders,
     /// What each secret held before the run last changed it.
     before: FxHashMap<PathBuf, Vec<u8>>,
@@ -49,28 +59,29 @@ pub struct Masking {
 pub trait OpenFiles {
     /// Whether a released call may yet write to the file.
     fn may_be_written(&self, stat: &Stat, path: &Path) -> bool;
-    fn before_rewrite(&mut self, stat: &Stat);
+    /// Keeps calls off the file until the result is dropped. `None` if one is being judged.
+    fn claim(&self, stat: &Stat, path: &Path) -> Option<Box<dyn Send + '_>>;
     /// Records the file as the run's work, so that undo does not take it for someone else's.
-    fn rewritten(&mut self, stat: &Stat, path: &Path, content: &File);
-    fn note(&mut self, text: String);
+    fn rewritten(&self, stat: &Stat, path: &Path, content: &File);
+    fn note(&self, text: String);
 }
 
 impl Masking {
     pub fn new(context: Arc<Context>) -> Self {
-        Self {
-            context,
-            placeholders: Placeholders::default(),
-            before: FxHashMap::default(),
-            written: FxHashSet::default(),
-        }
+        let changed: Arc<RwLock<_>> = Arc::default();
+        let (placeholders, before, written) = Default::default();
+        let secrets =
+            Secrets { context: Arc::clone(&context), changed: Arc::clone(&changed), placeholders, before, written };
+        Self { context, secrets: secrets.into(), changed }
     }
 
     /// Ends a read that the policy allows only masked. If no copy can be made, it is a question like any other.
-    pub fn substitute<'a>(&mut self, mut judged: Box<Judged<'a>>) -> Result<Box<Judged<'a>>, Stop> {
+    pub fn substitute<'a>(&self, mut judged: Box<Judged<'a>>) -> Result<Box<Judged<'a>>, Stop> {
         if judged.decision.rule != MASKED || self.context.mode == Mode::Observe {
             return Ok(judged);
         }
-        match self.masked_copy(&judged.operation.file.path) {
+        let copy = lock(&self.secrets).masked_copy(&judged.operation.file.path);
+        match copy {
             Ok(copy) => {
                 judged.line.masked = true;
                 Err(Stop::Substitute(Substitute::File(copy), Some(judged.into_line())))
@@ -85,6 +96,32 @@ impl Masking {
         }
     }
 
+    /// Sees to it that a change which is about to be released leaves no placeholder in a secret. Returns what the
+    /// call's source has become, if that was given the real values.
+    pub fn guard_values(&self, judged: &mut Judged<'_>, files: &dyn OpenFiles) -> Result<Option<Stat>, Refused> {
+        let Judged { decision, operation, .. } = &*judged;
+        let is_secret = decision.place == Place::Secret || decision.to_place == Some(Place::Secret);
+        if is_secret || self.concerns(operation) { lock(&self.secrets).guard_values(judged, files) } else { Ok(None) }
+    }
+
+    /// Puts the values back into the written secrets that `operation` concerns. True if any has changed.
+    pub fn restore_for(&self, operation: &Operation, files: &dyn OpenFiles) -> bool {
+        self.concerns(operation) && lock(&self.secrets).restore_for(operation, files)
+    }
+
+    /// `at_once`: even where the file system will not say whether the writer has finished.
+    pub fn restore_all(&self, at_once: bool, files: &dyn OpenFiles) {
+        let secrets = if at_once { Some(lock(&self.secrets)) } else { self.secrets.try_lock().ok() };
+        secrets.into_iter().for_each(|mut secrets| secrets.restore_all(at_once, files));
+    }
+
+    fn concerns(&self, operation: &Operation) -> bool {
+        let changed = self.changed.read().unwrap_or_else(PoisonError::into_inner);
+        changed.iter().any(|path| operation.paths().any(|file| is_within(path, &file.path)))
+    }
+}
+
+impl Secrets {
     fn masked_copy(&mut self, path: &Path) -> io::Result<OwnedFd> {
         let masked = self.placeholders.mask(path, &read(&open(path, false)?, MOST_MASKED_MIB)?);
         let mut copy = File::from(memfd_create("masked", MemfdFlags::CLOEXEC)?);
@@ -92,13 +129,7 @@ impl Masking {
         Ok(copy.into())
     }
 
-    /// Sees to it that a change which is about to be released leaves no placeholder in a secret. Returns what the
-    /// call's source has become, if that was given the real values.
-    pub fn guard_values(
-        &mut self,
-        judged: &mut Judged<'_>,
-        files: &mut dyn OpenFiles,
-    ) -> Result<Option<Stat>, Refused> {
+    fn guard_values(&mut self, judged: &mut Judged<'_>, files: &dyn OpenFiles) -> Result<Option<Stat>, Refused> {
         let Judged { operation: Operation { kind, file, to }, decision, line, destroys_own, .. } = judged;
         if decision.place == Place::Secret && !line.own && file.stat.is_some() {
             self.remember(&file.path, file.via());
@@ -153,24 +184,23 @@ impl Masking {
         if !(self.written.contains(path) && (text.is_empty() || has_placeholder(&text))) {
             self.placeholders.mask(path, &text);
             self.before.insert(path.to_owned(), text);
+            self.changed.write().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
         }
     }
 
-    /// Puts the values back into the written secrets that `operation` concerns. True if any has changed.
-    pub fn restore_for(&mut self, operation: &Operation, files: &mut dyn OpenFiles) -> bool {
+    fn restore_for(&mut self, operation: &Operation, files: &dyn OpenFiles) -> bool {
         let is_concerned = |path: &&PathBuf| operation.paths().any(|file| is_within(path, &file.path));
         let paths: Vec<PathBuf> = self.written.iter().filter(is_concerned).cloned().collect();
         paths.iter().filter(|path| self.restore(path, false, files)).count() > 0
     }
 
-    /// `at_once`: even where the file system will not say whether the writer has finished.
-    pub fn restore_all(&mut self, at_once: bool, files: &mut dyn OpenFiles) {
+    fn restore_all(&mut self, at_once: bool, files: &dyn OpenFiles) {
         for path in self.written.clone() {
             self.restore(&path, at_once, files);
         }
     }
 
-    fn restore(&mut self, path: &Path, at_once: bool, files: &mut dyn OpenFiles) -> bool {
+    fn restore(&mut self, path: &Path, at_once: bool, files: &dyn OpenFiles) -> bool {
         self.try_restore(path, at_once, files).unwrap_or_else(|error| {
             self.written.remove(path);
             files.note(format!(
@@ -181,7 +211,7 @@ impl Masking {
         })
     }
 
-    fn try_restore(&mut self, path: &Path, at_once: bool, files: &mut dyn OpenFiles) -> io::Result<bool> {
+    fn try_restore(&mut self, path: &Path, at_once: bool, files: &dyn OpenFiles) -> io::Result<bool> {
         let Some(stat) = Stat::of(path)?.filter(Stat::is_file) else {
             // The call that makes it may not have run yet.
             if at_once {
@@ -189,6 +219,7 @@ impl Masking {
             }
             return Ok(false);
         };
+        let Some(_claim) = files.claim(&stat, path) else { return Ok(false) };
         let is_over = !files.may_be_written(&stat, path);
         let file = open(path, false)?;
         let before = self.before.get(path).map_or(&[][..], Vec::as_slice);
@@ -243,8 +274,7 @@ fn read(file: &File, most_mib: u64) -> io::Result<Vec<u8>> {
     if text.len() as u64 > most { Err(io::Error::other(format!("it is larger than {most_mib} MiB"))) } else { Ok(text) }
 }
 
-fn rewrite(stat: &Stat, path: &Path, text: &[u8], files: &mut dyn OpenFiles) -> io::Result<Stat> {
-    files.before_rewrite(stat);
+fn rewrite(stat: &Stat, path: &Path, text: &[u8], files: &dyn OpenFiles) -> io::Result<Stat> {
     let reader = open(path, false)?;
     let found = reader.metadata()?;
     if (found.dev(), found.ino()) != inode(stat) {

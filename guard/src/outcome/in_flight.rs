@@ -12,7 +12,7 @@ use super::patience::Patience;
 use crate::caller::Receipt;
 use crate::operation::{Lookup, Operation, OperationKind};
 
-/// These have no line, and so no `seq`. Their numbers lie above those of the calls that do.
+/// Their numbers lie above those of claims.
 const FIRST_NUMBER: u64 = 1 << 63;
 
 #[derive(Default)]

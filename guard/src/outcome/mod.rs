@@ -1,55 +1,64 @@
 //! The outcome stage: learns from the disk whether a released call happened, which neither back end reports.
 //!
 //! A call stays unconfirmed until its effect shows or its thread is known to have left it. It is confirmed before that
-//! thread's next change, before any other call on a related path, or else by the timer.
+//! thread's next change, before any other call on a related path, or else by the timer. Until then it holds the claim
+//! on its paths; see [`order`].
 
+mod book;
+mod footprint;
 mod in_flight;
-mod leases;
+mod lease;
+mod order;
 mod patience;
 mod released;
 mod writers;
 
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use policy::Kind;
-use record::{Closed, Entry, Kept, Outcome, State, kind_of};
+use record::{Closed, Entry, State};
 use tracer::Stat;
 
-use self::in_flight::InFlight;
-use self::leases::{Found, Round, WriterCheck};
+use self::book::Book;
+pub use self::book::Records;
+use self::footprint::Footprint;
+use self::lease::Found;
+use self::order::Unconfirmed;
 use self::released::Released;
-use self::writers::Writers;
-use crate::call::Judged;
+use crate::call::{Judged, Key};
 use crate::caller::Caller;
 use crate::context::Context;
-use crate::disk::{self, file_stat};
+use crate::disk::{self, Inode, file_stat, inode};
+use crate::lock;
 use crate::operation::{Lookup, Operation, OperationKind, ResolvedPath};
-use crate::origins::End;
+use crate::origins::is_rebuilt;
+
+/// A look at the disk that takes longer may be stuck on a hung mount, and no other thread follows it there.
+const STUCK: Duration = Duration::from_millis(50);
+/// The same, where the journal is to be complete afterwards.
+const SURELY_STUCK: Duration = Duration::from_secs(5);
 
 pub struct Outcomes {
     context: Arc<Context>,
-    unconfirmed: Vec<Released>,
-    in_flight: InFlight,
-    writers: Writers,
+    book: Mutex<Book>,
+    /// A claim or a check for writers has ended.
+    freed: Condvar,
 }
 
-/// What this stage needs of the backups and the journal.
-pub trait Records {
-    /// How many of the file's links are the store's.
-    fn links_held(&self, stat: &Stat) -> u32;
-    /// Drops a link that was made for a call that then failed.
-    fn discard(&mut self, kept: &Kept, state: &State);
-    fn write(&mut self, entry: &Entry);
-}
+/// A call is resolving its paths, and must learn of the changes that end meanwhile.
+pub struct Resolving<'a>(&'a Outcomes, u64);
 
-/// What became of the unconfirmed calls that bear on a new one.
+/// No other change may begin on these paths.
+pub struct Claim<'a>(&'a Outcomes, u64);
+
+/// Why a call that has been resolved cannot go on.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Earlier {
-    None,
-    /// So the new call's paths may have been resolved too early.
-    JustConfirmed,
-    /// The one with this `seq` has yet to run.
-    Running(u64),
+pub enum NotYet {
+    /// Its paths may have been resolved too early.
+    Stale,
+    Wait(Key),
 }
 
 /// When all outcomes are looked at.
@@ -64,237 +73,313 @@ pub enum Moment {
 
 impl Outcomes {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, unconfirmed: Vec::new(), in_flight: InFlight::default(), writers: Writers::default() }
+        Self { context, book: Mutex::default(), freed: Condvar::new() }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.unconfirmed.is_empty() && self.in_flight.is_empty() && self.writers.is_empty()
+        let book = lock(&self.book);
+        book.order.unconfirmed.is_empty() && book.in_flight.is_empty() && book.writers.is_empty()
+    }
+
+    /// `thread` has made another call, so its last one is over.
+    pub fn confirm_thread(&self, thread: i32, records: &dyn Records) {
+        let mut book = self.confirm(lock(&self.book), |it| it.call.thread == thread, true, STUCK, records);
+        book.writers.thread_moved_on(thread);
+        book.in_flight.thread_moved_on(thread);
+    }
+
+    pub fn begin_resolving(&self) -> Resolving<'_> {
+        Resolving(self, lock(&self.book).order.begin_resolving())
+    }
+
+    /// Confirms the earlier calls that bear on `operation`, and claims its paths if it changes them.
+    pub fn claim(
+        &self,
+        resolving: &Resolving<'_>,
+        operation: &Operation,
+        records: &dyn Records,
+    ) -> Result<Option<Claim<'_>>, NotYet> {
+        let matters = |earlier: &Footprint| earlier.bears_on(operation);
+        let mut book = self.confirm(lock(&self.book), |it| matters(&it.call.footprint), false, STUCK, records);
+        let changes = operation.kind.changes_disk();
+        if let Some(number) = changes.then(|| book.order.in_the_way(matters)).flatten() {
+            return Err(NotYet::Wait(Key::Turn(number)));
+        }
+        if book.order.has_ended_since(resolving.1, matters) {
+            return Err(NotYet::Stale);
+        }
+        if !changes {
+            return Ok(None);
+        }
+        if let Some(number) = book.in_flight.in_the_way_of(operation) {
+            return Err(NotYet::Wait(Key::Turn(number)));
+        }
+        if book.pauses > 0 {
+            return Err(NotYet::Wait(Key::Pause));
+        }
+        let number = book.order.claim(Footprint::of(operation));
+        for stat in operation.paths().filter_map(|file| file.stat.as_ref()) {
+            book = self.after_check_of(book, inode(stat));
+        }
+        Ok(Some(Claim(self, number)))
+    }
+
+    /// The same for a call that has no operation, and depends only on what its paths led to.
+    /// `released`: it is about to go ahead with no line.
+    pub fn claim_lookups(
+        &self,
+        resolving: &Resolving<'_>,
+        lookups: Vec<Lookup>,
+        released: Option<&dyn Caller>,
+        records: &dyn Records,
+    ) -> Result<(), NotYet> {
+        let matters = |earlier: &Footprint| lookups.iter().any(|lookup| earlier.changes(lookup));
+        let mut book = self.confirm(lock(&self.book), |it| matters(&it.call.footprint), false, STUCK, records);
+        if let Some(number) = book.order.in_the_way(matters).or_else(|| book.in_flight.awaited_before(&lookups)) {
+            return Err(NotYet::Wait(Key::Turn(number)));
+        }
+        if book.order.has_ended_since(resolving.1, matters) {
+            return Err(NotYet::Stale);
+        }
+        if book.pauses > 0 {
+            return Err(NotYet::Wait(Key::Pause));
+        }
+        if let Some(caller) = released {
+            book.in_flight.add(caller.thread(), caller.receipt(), lookups);
+        }
+        Ok(())
+    }
+
+    /// For the guard's own write to a file. `None` if a call on it is being judged.
+    pub fn claim_file(&self, stat: &Stat, path: &Path) -> Option<Claim<'_>> {
+        let mut book = lock(&self.book);
+        if book.order.claims.iter().any(|(_, other)| other.affects(inode(stat), path)) {
+            return None;
+        }
+        let number = book.order.claim(own_write(stat, path));
+        drop(self.after_check_of(book, inode(stat)));
+        Some(Claim(self, number))
+    }
+
+    /// The guard itself has written to the file.
+    pub fn rewrote(&self, stat: &Stat, path: &Path) {
+        lock(&self.book).order.end(&own_write(stat, path));
     }
 
     /// The call is about to be released.
-    pub fn expect(&mut self, judged: Box<Judged<'_>>) {
-        if !judged.operation.kind.changes_disk() {
-            return;
-        }
+    pub fn expect(&self, claim: Claim<'_>, judged: Box<Judged<'_>>) {
         let Judged { operation, line, .. } = &*judged;
         let unlinked = match operation.kind {
             OperationKind::Delete => line.before.as_ref(),
             OperationKind::Rename { exchange: false } => line.replaced.as_ref(),
             _ => None,
         };
-        if let Some(state) = unlinked.filter(|state| state.open) {
-            self.writers.losing_name(operation.destroyed(), state.links > 1);
+        let lost = operation.destroyed();
+        let handle =
+            unlinked.filter(|state| state.open).map(|state| (state.links > 1).then(|| writers::handle_on(lost)));
+        let (mut book, number) = (lock(&self.book), claim.1);
+        if let Some((stat, handle)) = lost.stat.as_ref().zip(handle) {
+            book.writers.losing_name(stat, handle.flatten());
         }
-        let released = Released::new(*judged);
-        released.sides().filter_map(|side| side.stat.as_ref()).for_each(|stat| self.writers.touch(stat));
-        if let Some(to) = &released.to {
+        let mut footprint = book.order.take_claim(number).unwrap_or_else(|| Footprint::of(operation));
+        footprint.kind.clone_from(&operation.kind);
+        let call = Released::new(*judged, footprint);
+        if let Some(to) = call.to() {
             let mut origins = self.context.origins_mut();
-            origins.may_gain_a_name(&released.from.end());
-            if released.kind == (OperationKind::Rename { exchange: true }) {
-                origins.may_gain_a_name(&to.end());
+            origins.may_gain_a_name(&call.from(), to.path);
+            if call.footprint.kind == (OperationKind::Rename { exchange: true }) {
+                origins.may_gain_a_name(&to, call.from().path);
             }
         }
-        self.unconfirmed.push(released);
+        book.order.released(number, call);
+        self.wake_sleepers(book);
+        std::mem::forget(claim);
     }
 
-    /// The call is about to be released with no line, because of what its paths lead to.
-    pub fn expect_no_effect(&mut self, caller: &dyn Caller, lookups: Vec<Lookup>) {
-        self.in_flight.add(caller.thread(), caller.receipt(), lookups);
+    /// The call may be released with no line, because of what its paths lead to.
+    pub fn expect_no_effect(&self, caller: &dyn Caller, lookups: Vec<Lookup>) {
+        lock(&self.book).in_flight.add(caller.thread(), caller.receipt(), lookups);
     }
 
     /// The call is about to change a file through a descriptor whose name is gone. What it destroys was kept when the
     /// name went, but the file's other names will show the change.
-    pub fn expect_nameless(
-        &mut self,
-        caller: &dyn Caller,
-        file: &ResolvedPath,
-        stat: &Stat,
-        records: &mut dyn Records,
-    ) {
+    pub fn expect_nameless(&self, caller: &dyn Caller, file: &ResolvedPath, stat: &Stat, records: &dyn Records) {
         let links_held = records.links_held(stat);
         if stat.links > links_held {
-            self.writers.opened_nameless(file, stat, (caller.thread(), caller.receipt()));
-            let after = self.state_of(stat, file.at(), links_held);
-            records.write(&Entry::Closed(Closed {
-                path: file.path.as_path().into(),
-                after,
-                crc32: None,
-                nameless: true,
-            }));
+            let handle = writers::handle_on(file);
+            let mut book = self.after_check_of(lock(&self.book), inode(stat));
+            book.writers.opened_nameless(stat, handle, (caller.thread(), caller.receipt()));
+            let (path, after) = (file.path.as_path().into(), book.complete(file_stat(stat).into(), stat, links_held));
+            records.write(Entry::Closed(Closed { path, after, crc32: None, nameless: true }));
         }
     }
 
     /// Whether the file is open for writing. If so, it counts as open until this call on it has run.
-    pub fn stays_open(&mut self, stat: &Stat, caller: &dyn Caller) -> bool {
-        self.writers.prolong(stat, caller.thread(), caller.receipt())
+    pub fn stays_open(&self, stat: &Stat, caller: &dyn Caller) -> bool {
+        self.after_check_of(lock(&self.book), inode(stat)).writers.prolong(stat, caller)
     }
 
     /// A file as a line of the journal gives it. `links_held` of its links are the store's.
     pub fn state_of(&self, stat: &Stat, (folder, name): disk::At<'_>, links_held: u32) -> State {
         let state = State::from_stat(file_stat(stat), folder, name);
-        State { links: state.links.saturating_sub(links_held).max(1), open: self.writers.is_open(stat), ..state }
-    }
-
-    /// `thread` has made another call, so its last one is over.
-    pub fn confirm_thread(&mut self, thread: i32, records: &mut dyn Records) {
-        self.writers.thread_moved_on(thread);
-        self.confirm_where(|call| call.thread == thread, true, records);
-        self.in_flight.thread_moved_on(thread);
+        lock(&self.book).complete(state, stat, links_held)
     }
 
     /// Confirms every call whose effect shows, so that the origin of every file is known.
-    pub fn confirm_shown(&mut self, records: &mut dyn Records) {
-        self.confirm_where(|_| true, false, records);
+    pub fn confirm_shown(&self, records: &dyn Records) {
+        drop(self.confirm(lock(&self.book), |_| true, false, STUCK, records));
     }
 
-    /// Whether the file is open for writing, or a call on it may yet run.
-    pub fn is_in_use(&self, stat: &Stat, path: &std::path::Path) -> bool {
-        self.writers.is_open(stat) || self.unconfirmed.iter().any(|call| call.affects(disk::inode(stat), path))
-    }
-
-    /// The guard itself is about to write to the file.
-    pub fn touch(&self, stat: &Stat) {
-        self.writers.touch(stat);
-    }
-
-    pub fn confirm_related(&mut self, operation: &Operation, records: &mut dyn Records) -> Earlier {
-        match self.confirm_earlier(|call| call.bears_on(operation), records) {
-            Earlier::None => self.in_flight.in_the_way_of(operation).map_or(Earlier::None, Earlier::Running),
-            earlier => earlier,
-        }
-    }
-
-    /// The same for a call that has no operation, and depends only on what its paths led to.
-    pub fn confirm_changes_to(&mut self, lookups: &[Lookup], records: &mut dyn Records) -> Earlier {
-        match self.confirm_earlier(|call| lookups.iter().any(|lookup| call.changes(lookup)), records) {
-            Earlier::None => self.in_flight.awaited_before(lookups).map_or(Earlier::None, Earlier::Running),
-            earlier => earlier,
-        }
-    }
-
-    fn confirm_earlier(&mut self, matters: impl Fn(&Released) -> bool, records: &mut dyn Records) -> Earlier {
-        let before = self.unconfirmed.len();
-        self.confirm_where(&matters, false, records);
-        match self.unconfirmed.iter().find(|call| !call.is_overdue && matters(call)) {
-            Some(call) => Earlier::Running(call.seq),
-            None if self.unconfirmed.len() < before => Earlier::JustConfirmed,
-            None => Earlier::None,
-        }
+    /// Whether the file is open for writing, or a released call on it may yet run.
+    pub fn is_in_use(&self, stat: &Stat, path: &Path) -> bool {
+        let book = lock(&self.book);
+        book.writers.is_open(stat)
+            || book.order.unconfirmed.iter().any(|it| it.call.footprint.affects(inode(stat), path))
     }
 
     /// Whether the calls that wait for this one may go on: it is confirmed, or they have waited long enough.
-    pub fn is_over(&mut self, seq: u64, records: &mut dyn Records) -> bool {
-        self.confirm_where(|call| call.seq == seq, false, records);
-        self.in_flight.is_over(seq)
-            && self.unconfirmed.iter_mut().find(|call| call.seq == seq).is_none_or(Released::check_overdue)
+    /// Only with `records` is the disk looked at.
+    pub fn is_over(&self, number: u64, records: Option<&dyn Records>) -> bool {
+        let mut book = lock(&self.book);
+        if let Some(records) = records {
+            book = self.confirm(book, |it| it.number == number, false, STUCK, records);
+        }
+        !book.order.is_claimed(number)
+            && book.in_flight.is_over(number)
+            && book.order.unconfirmed.iter_mut().find(|it| it.number == number).is_none_or(|it| {
+                it.is_overdue = it.patience.has_run_out(&*it.call.receipt, !it.call.destroys());
+                it.is_overdue
+            })
     }
 
-    /// Returns the open files to ask the kernel about, which the caller does without the lock.
-    pub fn confirm_all(&mut self, moment: Moment, records: &mut dyn Records) -> Round {
-        self.confirm_where(|_| true, moment == Moment::AllGone, records);
-        self.in_flight.forget_finished();
-        let is_busy = |file, path: &_| self.unconfirmed.iter().any(|call| call.affects(file, path));
-        self.writers.next_round(moment != Moment::Tick, is_busy)
+    /// Holds every change until `resume`, and waits for those that are being judged.
+    pub fn pause(&self) {
+        let mut book = lock(&self.book);
+        book.pauses += 1;
+        drop(self.sleep_while(book, SURELY_STUCK, |book| !book.order.claims.is_empty()));
     }
 
-    /// Records the files that a round found closed, and at a checkpoint those still open too.
-    pub fn record_closed(&mut self, checks: &[WriterCheck], moment: Moment, records: &mut dyn Records) {
-        for check in checks {
-            let seen = match check.found {
-                Found::Open(stat) if moment != Moment::Tick => Some((stat, None)),
-                Found::Closed(stat, crc32) => Some((stat, crc32)),
-                _ => None,
-            };
-            if let (true, Some((stat, crc32))) = (self.writers.accept(check), seen) {
-                let after = disk::with_at(&check.path, |at| self.state_of(&stat, at, records.links_held(&stat)));
-                records.write(&Entry::Closed(Closed {
-                    path: check.path.as_path().into(),
-                    after,
-                    crc32,
-                    nameless: false,
-                }));
+    pub fn resume(&self) {
+        let mut book = lock(&self.book);
+        book.pauses = book.pauses.saturating_sub(1);
+    }
+
+    /// Confirms the released calls. Records the files that have been closed, and at a checkpoint those still open too.
+    pub fn confirm_all(&self, moment: Moment, records: &dyn Records) {
+        let (is_tick, book) = (moment == Moment::Tick, lock(&self.book));
+        let stuck = if is_tick { STUCK } else { SURELY_STUCK };
+        let mut book = self.confirm(book, |_| true, moment == Moment::AllGone, stuck, records);
+        book.in_flight.forget_finished();
+        if !is_tick {
+            book = self.sleep_while(book, stuck, |book| book.writers.is_checking());
+        }
+        let due = book.writers.due(!is_tick);
+        drop(book);
+        due.into_iter().for_each(|file| self.check_for_writers(file, is_tick, records));
+    }
+
+    fn check_for_writers(&self, file: Inode, is_tick: bool, records: &dyn Records) {
+        let is_busy = |book: &Book, path: &Path| book.order.is_any(|call| call.affects(file, path));
+        let mut book = lock(&self.book);
+        let Some(check) = book.writers.check_for(file).filter(|check| !is_busy(&book, &check.path)) else { return };
+        book.writers.begin(&check);
+        drop(book);
+        let found = check.run();
+        let mut book = lock(&self.book);
+        // A call on the file itself has waited, but one on a folder above it may have moved it.
+        let is_moving = book.order.is_any(|call| call.to.is_some() && call.affects(file, &check.path));
+        let seen = match found {
+            Found::Open(stat) if !is_tick => Some((stat, None)),
+            Found::Closed(stat, crc32) => Some((stat, crc32)),
+            _ => None,
+        };
+        if let (true, Some((stat, crc32))) = (book.writers.end(&check, &found, is_moving), seen) {
+            let after = book.complete(file_stat(&stat).into(), &stat, records.links_held(&stat));
+            records.write(Entry::Closed(Closed { path: check.path.as_path().into(), after, crc32, nameless: false }));
+        }
+        self.wake_sleepers(book);
+    }
+
+    /// Looks at the disk for each chosen call, with the lock let go meanwhile. `returned`: they are known to be over.
+    fn confirm<'a>(
+        &'a self,
+        mut book: MutexGuard<'a, Book>,
+        chosen: impl Fn(&Unconfirmed) -> bool,
+        returned: bool,
+        stuck: Duration,
+        records: &dyn Records,
+    ) -> MutexGuard<'a, Book> {
+        let (mut last, newest) = (0, book.order.unconfirmed.iter().map(|it| it.number).max().unwrap_or(0));
+        loop {
+            let Book { order, writers, .. } = &mut *book;
+            let ahead =
+                order.unconfirmed.iter_mut().filter(|it| (last + 1..=newest).contains(&it.number) && chosen(it));
+            let Some(next) = ahead.min_by_key(|it| it.number) else { return book };
+            last = next.number;
+            let now = Instant::now();
+            if now - *next.looked_at.get_or_insert(now) > stuck {
+                continue;
             }
+            let call = Arc::clone(&next.call);
+            let was_open = call.footprint.from.stat.is_some_and(|stat| writers.is_open(&stat));
+            drop(book);
+            let finding = call.look(returned, was_open);
+            book = lock(&self.book);
+            book.confirm(last, finding, &self.context, records);
         }
     }
 
-    /// `returned`: the chosen calls are known to be over.
-    fn confirm_where(&mut self, chosen: impl Fn(&Released) -> bool, returned: bool, records: &mut dyn Records) {
-        let mut index = 0;
-        while let Some(call) = self.unconfirmed.get(index) {
-            if !(chosen(call) && self.try_confirm(index, returned, records)) {
-                index += 1;
-            }
-        }
+    fn after_check_of<'a>(&self, book: MutexGuard<'a, Book>, file: Inode) -> MutexGuard<'a, Book> {
+        self.sleep_while(book, SURELY_STUCK, |book| book.writers.is_being_checked(file))
     }
 
-    fn try_confirm(&mut self, index: usize, mut returned: bool, records: &mut dyn Records) -> bool {
-        use OperationKind::{Create, Delete, Link, Rename, Write};
-        let call = &self.unconfirmed[index];
-        let mut check = call.check_disk();
-        // Another writer can change a file's times, so those alone do not show that a chmod, or a second open, has run.
-        let is_conclusive = matches!(call.kind, Create(_) | Delete | Rename { .. } | Link)
-            || (call.kind.changes_content() && call.from.stat.is_some_and(|stat| !self.writers.is_open(&stat)));
-        if !(returned || check.shows && is_conclusive) {
-            returned = call.receipt.has_returned();
-            if !returned && !matches!(call.kind, Write { truncates: false, .. }) {
-                return false;
-            }
-            check = call.check_disk();
-            if !returned {
-                self.in_flight.add(call.thread, Arc::clone(&call.receipt), vec![call.lookup()]);
-            }
+    fn sleep_while<'a>(
+        &self,
+        mut book: MutexGuard<'a, Book>,
+        most: Duration,
+        holds: impl Fn(&Book) -> bool,
+    ) -> MutexGuard<'a, Book> {
+        if holds(&book) {
+            book.sleepers += 1;
+            let slept = self.freed.wait_timeout_while(book, most, |book| holds(book));
+            book = slept.unwrap_or_else(PoisonError::into_inner).0;
+            book.sleepers -= 1;
         }
-        let call = self.unconfirmed.remove(index);
-        let done = check.shows || (check.now.is_some() && call.may_be_done_unseen());
-        let after = if done { self.learn(&call, check.now, returned, records) } else { None };
-        if let Some((kept, state)) = call.link.as_ref().filter(|_| !done) {
-            records.discard(kept, state);
-        }
-        records.write(&Entry::Outcome(Outcome { seq: call.seq, done, after }));
-        true
+        book
     }
 
-    /// Brings origins and open files up to date with a call that happened. Returns what it left.
-    fn learn(&mut self, call: &Released, now: Option<Stat>, returned: bool, records: &dyn Records) -> Option<State> {
-        let from = &call.from;
-        match (&call.kind, &call.to) {
-            (OperationKind::Delete, _) => {
-                // The stat is from before the call, and so does not count the link that keeps the file.
-                let is_last_name = |stat: Stat| stat.is_folder() || stat.links <= records.links_held(&stat).max(1);
-                self.context.origins_mut().deleted(&from.end(), from.stat.is_some_and(is_last_name));
-                self.writers.forget(&from.path, from.stat.as_ref());
-                return None;
-            }
-            (&OperationKind::Rename { exchange }, Some(to)) => {
-                let moved = End { stat: now.as_ref(), ..from.end() };
-                self.context.origins_mut().renamed(&moved, &to.end(), exchange);
-                if !exchange {
-                    self.writers.forget(&to.path, to.stat.as_ref());
-                }
-                let swapped = to.stat.filter(|_| exchange).map(|stat| (&*to.path, stat, &*from.path));
-                self.writers.renamed(from.stat.map(|stat| (&*from.path, stat, &*to.path)).into_iter().chain(swapped));
-                return None;
-            }
-            (OperationKind::Link, Some(to)) => {
-                self.context.origins_mut().linked(&from.end(), &to.end());
-                self.writers.linked(&now?, &to.path);
-            }
-            (OperationKind::Create(_), _) => self.context.origins_mut().created(&from.path, &now?),
-            _ => {}
+    /// A notification is a system call, even with nobody to wake.
+    fn wake_sleepers(&self, book: MutexGuard<'_, Book>) {
+        if book.sleepers > 0 {
+            self.freed.notify_all();
         }
-        let now = now.or_else(|| Stat::of(call.last_path()).ok().flatten())?;
-        let opens = call.kind.changes_content() || matches!(call.kind, OperationKind::Create(_));
-        if opens && kind_of(now.mode) == Kind::File {
-            let unfinished = (!returned).then(|| (call.thread, Arc::clone(&call.receipt)));
-            self.writers.opened(&now, &from.path, unfinished);
-        }
-        Some(disk::with_at(call.last_path(), |at| {
-            let mut after = self.state_of(&now, at, records.links_held(&now));
-            if matches!(call.kind, OperationKind::Xattr | OperationKind::Chmod { .. }) {
-                after.xattrs = record::read_own_xattrs(at.0, at.1).ok();
-            }
-            after
-        }))
+    }
+}
+
+/// Nobody watches the run's own files in caches and regenerable folders for their closing, so any may be open.
+pub fn take_unwatched_as_open(Judged { decision, line, destroys_own, .. }: &mut Judged<'_>) {
+    let replaced = (&mut line.replaced, *destroys_own && decision.to_place.is_some_and(is_rebuilt));
+    for (state, is_unwatched) in [(&mut line.before, line.own && is_rebuilt(decision.place)), replaced] {
+        state.iter_mut().for_each(|state| state.open |= is_unwatched && state.kind == Kind::File);
+    }
+}
+
+fn own_write(stat: &Stat, path: &Path) -> Footprint {
+    let file = ResolvedPath::by_path(path.to_owned(), Some(*stat));
+    Footprint::of(&Operation { kind: OperationKind::Resize, file, to: None })
+}
+
+impl Drop for Resolving<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.book).order.end_resolving(self.1);
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let mut book = lock(&self.0.book);
+        book.order.take_claim(self.1);
+        self.0.wake_sleepers(book);
     }
 }
 

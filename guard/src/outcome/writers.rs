@@ -3,6 +3,7 @@
 //! `close` is not trapped. The timer asks the kernel whether a file still has a writer, and then records the file as
 //! the run left it: a later difference is someone else's work, which undo must spare.
 
+use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,26 +13,33 @@ use policy::paths::{is_within, rebased};
 use rustc_hash::FxHashMap;
 use tracer::Stat;
 
-use super::leases::{Found, LeaseLock, Round, WriterCheck};
-use crate::caller::Receipt;
+use super::lease::{Found, WriterCheck};
+use crate::caller::{Caller, Receipt};
 use crate::disk::{self, Inode, inode};
 use crate::operation::ResolvedPath;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const MOST_UNWATCHED: usize = 32;
+
+/// A name that a file had, and an `O_PATH` descriptor.
+pub type Handle = (PathBuf, Arc<OwnedFd>);
 
 #[derive(Default)]
 pub struct Writers {
     open: FxHashMap<Inode, OpenFile>,
     /// By thread, a call on an open file that may not have run yet.
     unfinished: FxHashMap<i32, (Inode, Arc<dyn Receipt>)>,
-    leases: Arc<LeaseLock>,
+    /// The kernel is being asked about these.
+    checking: Vec<Inode>,
+    /// The latest files to be opened without a watch, each with its birth time.
+    unwatched: VecDeque<(Inode, i64)>,
 }
 
 struct OpenFile {
     /// Its names, as far as the run has shown them.
     paths: Vec<PathBuf>,
-    /// For when none of those is left but others are: a name that it had, and an `O_PATH` descriptor.
-    handle: Option<(PathBuf, Arc<OwnedFd>)>,
+    /// For when none of those is left but others are.
+    handle: Option<Handle>,
     since: Instant,
     next_look: Instant,
 }
@@ -52,15 +60,21 @@ impl Writers {
         }
     }
 
-    pub fn opened_nameless(&mut self, file: &ResolvedPath, stat: &Stat, unfinished: (i32, Arc<dyn Receipt>)) {
-        self.touch(stat);
-        self.watch(stat, Some(unfinished)).handle = handle_on(file);
+    pub fn opened_nameless(&mut self, stat: &Stat, handle: Option<Handle>, unfinished: (i32, Arc<dyn Receipt>)) {
+        self.watch(stat, Some(unfinished)).handle = handle;
+    }
+
+    /// The journal takes it to be open to the end, so its times need no line either.
+    pub fn opened_unwatched(&mut self, stat: &Stat) {
+        self.unwatched.truncate(MOST_UNWATCHED - 1);
+        self.unwatched.push_front((inode(stat), stat.birth_ns));
     }
 
     fn watch(&mut self, stat: &Stat, unfinished: Option<(i32, Arc<dyn Receipt>)>) -> &mut OpenFile {
         if let Some((thread, receipt)) = unfinished {
             self.unfinished.insert(thread, (inode(stat), receipt));
         }
+        self.unwatched.retain(|(file, _)| *file != inode(stat));
         let now = Instant::now();
         let new = OpenFile { paths: Vec::new(), handle: None, since: now, next_look: now };
         let file = self.open.entry(inode(stat)).or_insert(new);
@@ -69,30 +83,24 @@ impl Writers {
     }
 
     /// An open file is about to lose a name. Later writes show under any others, so it must still be followed.
-    pub fn losing_name(&mut self, file: &ResolvedPath, has_others: bool) {
-        if let Some(open) = file.stat.and_then(|stat| self.open.get_mut(&inode(&stat))) {
-            open.handle = has_others.then(|| handle_on(file)).flatten();
+    pub fn losing_name(&mut self, stat: &Stat, handle: Option<Handle>) {
+        if let Some(open) = self.open.get_mut(&inode(stat)) {
+            open.handle = handle;
         }
     }
 
     /// If the file is open, it counts as open until this call on it has run.
-    pub fn prolong(&mut self, stat: &Stat, thread: i32, receipt: Arc<dyn Receipt>) -> bool {
-        let Some(file) = self.open.get_mut(&inode(stat)) else { return false };
+    pub fn prolong(&mut self, stat: &Stat, caller: &dyn Caller) -> bool {
+        let Some(file) = self.open.get_mut(&inode(stat)) else {
+            return self.unwatched.contains(&(inode(stat), stat.birth_ns));
+        };
         file.next_look = Instant::now();
-        self.leases.wait_until_free(inode(stat));
-        self.unfinished.insert(thread, (inode(stat), receipt));
+        self.unfinished.insert(caller.thread(), (inode(stat), caller.receipt()));
         true
     }
 
     pub fn thread_moved_on(&mut self, thread: i32) {
         self.unfinished.remove(&thread);
-    }
-
-    /// A call on this file is about to be released, so a check made meanwhile says nothing.
-    pub fn touch(&self, stat: &Stat) {
-        if self.is_open(stat) {
-            self.leases.wait_until_free(inode(stat));
-        }
     }
 
     pub fn linked(&mut self, stat: &Stat, path: &Path) {
@@ -104,6 +112,7 @@ impl Writers {
     /// By name, since a new file may have the inode's number by the time that a delete is settled.
     pub fn forget(&mut self, path: &Path, stat: Option<&Stat>) {
         let Some(key) = stat.map(inode) else { return };
+        self.unwatched.retain(|(file, _)| *file != key);
         let Some(file) = self.open.get_mut(&key) else { return };
         file.paths.retain(|known| known != path);
         if file.paths.is_empty() && file.handle.is_none() {
@@ -130,38 +139,50 @@ impl Writers {
         }
     }
 
-    /// The files that are due, or `all`, less those for which `busy` holds.
-    pub fn next_round(&mut self, all: bool, busy: impl Fn(Inode, &Path) -> bool) -> Round {
-        self.leases.begin_round();
+    /// The files that are due for a check, or `all`.
+    pub fn due(&mut self, all: bool) -> Vec<Inode> {
         self.unfinished.retain(|_, (_, receipt)| !receipt.has_returned());
         let now = Instant::now();
-        let mut checks = Vec::new();
-        for (&key, file) in &mut self.open {
-            let unfinished = self.unfinished.values().any(|(file, _)| *file == key);
-            let handle = file.handle.as_ref().filter(|_| file.paths.is_empty());
-            let path = file.paths.last().or(handle.map(|(path, _)| path));
-            let Some(path) = path.filter(|_| all || file.next_look <= now) else { continue };
-            if !unfinished && !busy(key, path) {
-                file.next_look = now + (now.duration_since(file.since) / 4).min(LONGEST_PAUSE);
-                let handle = handle.map(|(_, handle)| Arc::clone(handle));
-                checks.push(WriterCheck { file: key, path: path.clone(), handle, found: Found::NotLooked });
-            }
+        self.open.iter().filter(|(_, file)| all || file.next_look <= now).map(|(&key, _)| key).collect()
+    }
+
+    /// `None` while a call on it may not have run yet, or another check is under way.
+    pub fn check_for(&self, key: Inode) -> Option<WriterCheck> {
+        let is_free = !self.is_being_checked(key) && self.unfinished.values().all(|(file, _)| *file != key);
+        let file = self.open.get(&key).filter(|_| is_free)?;
+        let handle = file.handle.as_ref().filter(|_| file.paths.is_empty());
+        let path = file.paths.last().or(handle.map(|(path, _)| path))?.clone();
+        Some(WriterCheck { file: key, path, handle: handle.map(|(_, handle)| Arc::clone(handle)) })
+    }
+
+    pub fn begin(&mut self, check: &WriterCheck) {
+        self.checking.push(check.file);
+        if let Some(file) = self.open.get_mut(&check.file) {
+            let now = Instant::now();
+            file.next_look = now + (now.duration_since(file.since) / 4).min(LONGEST_PAUSE);
         }
-        Round { checks, leases: Arc::clone(&self.leases) }
     }
 
     /// Whether what `check` found still holds. If so, a file that it found closed or lost is forgotten.
-    pub fn accept(&mut self, check: &WriterCheck) -> bool {
-        let unmoved =
-            self.open.get(&check.file).is_some_and(|file| check.handle.is_some() || file.paths.contains(&check.path));
-        let holds = unmoved && !self.leases.is_touched(check.file);
-        if holds && matches!(check.found, Found::Closed(..) | Found::Lost) {
+    pub fn end(&mut self, check: &WriterCheck, found: &Found, is_moving: bool) -> bool {
+        self.checking.retain(|file| *file != check.file);
+        let is_there = |file: &OpenFile| check.handle.is_some() || file.paths.contains(&check.path);
+        let holds = !is_moving && self.open.get(&check.file).is_some_and(is_there);
+        if holds && matches!(found, Found::Closed(..) | Found::Lost) {
             self.open.remove(&check.file);
         }
         holds
     }
+
+    pub fn is_checking(&self) -> bool {
+        !self.checking.is_empty()
+    }
+
+    pub fn is_being_checked(&self, file: Inode) -> bool {
+        self.checking.contains(&file)
+    }
 }
 
-fn handle_on(file: &ResolvedPath) -> Option<(PathBuf, Arc<OwnedFd>)> {
+pub fn handle_on(file: &ResolvedPath) -> Option<Handle> {
     Some((file.path.clone(), disk::open_handle(file.at()).ok()?.into()))
 }

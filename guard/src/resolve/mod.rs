@@ -5,8 +5,8 @@ mod operations;
 mod signals;
 mod spelling;
 
-use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::{Mutex, MutexGuard};
 
 use policy::{Kind, Op, Verdict};
 use record::{Call, Mode, Text};
@@ -21,31 +21,38 @@ use crate::call::{Judged, Line, Reply, Skip, Stop, Substitute};
 use crate::caller::Syscall;
 use crate::context::Context;
 use crate::disk::{Inode, inode};
+use crate::lock;
 use crate::operation::{Lookup, Operation, OperationKind};
 
 pub struct Resolver {
     mode: Mode,
     inherited: Vec<InheritedOutput>,
-    spellings: RefCell<Spellings>,
-    dry_run: Option<DryRunTree>,
+    spellings: Spellings,
+    dry_run: Option<Mutex<DryRunTree>>,
+    /// A dry run takes one call at a time, since no claim shows a change to the pretended tree.
+    turn: Mutex<()>,
 }
 
 impl Resolver {
     pub fn new(mode: Mode, inherited: Vec<InheritedOutput>) -> Self {
-        let dry_run = (mode == Mode::DryRun).then(DryRunTree::default);
-        Self { mode, inherited, dry_run, spellings: RefCell::default() }
+        let dry_run = (mode == Mode::DryRun).then(Mutex::default);
+        Self { mode, inherited, dry_run, spellings: Spellings::default(), turn: Mutex::default() }
+    }
+
+    pub fn take_turn_if_dry_run(&self) -> Option<MutexGuard<'_, ()>> {
+        self.dry_run.as_ref().map(|_| lock(&self.turn))
     }
 
     /// Also gives what the call's paths led to.
     pub fn resolve(&self, call: &dyn Syscall) -> (Result<Operation, Unresolved>, Vec<Lookup>) {
-        operations::of(call, self.dry_run.as_ref(), &self.spellings)
+        operations::of(call, self.dry_run.as_ref().map(lock).as_deref(), &self.spellings)
     }
 
     /// Where case is ignored, a file is a secret if its name in lower case is one's.
     pub fn name_as_secret(&self, mut operation: Operation, context: &Context) -> Operation {
         let path = &operation.file.path;
         if operation.kind == OperationKind::Read
-            && self.spellings.borrow().ignores_case(path)
+            && self.spellings.ignores_case(path)
             && let Some(name) = path.file_name()
             && !context.policy.may_be_secret(name.as_bytes())
             && context.policy.may_be_secret(name.to_ascii_lowercase().as_bytes())
@@ -118,8 +125,12 @@ impl Resolver {
     }
 
     /// In a dry run, notes the call as done in the pretended tree, and returns what the caller gets instead.
-    pub fn pretend(&mut self, judged: &Judged<'_>, context: &Context) -> Option<Reply> {
-        self.dry_run.as_mut().filter(|tree| !tree.lets_through(judged, context)).map(|tree| tree.pretend(judged))
+    pub fn pretend(&self, judged: &Judged<'_>, context: &Context) -> Option<Reply> {
+        self.dry_run
+            .as_ref()
+            .map(lock)
+            .filter(|tree| !tree.lets_through(judged, context))
+            .map(|mut tree| tree.pretend(judged))
     }
 }
 

@@ -34,7 +34,7 @@ pub enum Unresolved {
 pub fn of(
     call: &dyn Syscall,
     dry_run: Option<&DryRunTree>,
-    spellings: &RefCell<Spellings>,
+    spellings: &Spellings,
 ) -> (Result<Operation, Unresolved>, Vec<Lookup>) {
     let lookups = RefCell::default();
     (Reader { call, dry_run, spellings, lookups: &lookups }.read(), lookups.into_inner())
@@ -43,7 +43,7 @@ pub fn of(
 struct Reader<'a> {
     call: &'a dyn Syscall,
     dry_run: Option<&'a DryRunTree>,
-    spellings: &'a RefCell<Spellings>,
+    spellings: &'a Spellings,
     lookups: &'a RefCell<Vec<Lookup>>,
 }
 
@@ -175,7 +175,7 @@ impl Reader<'_> {
 
     fn locate(&self, path: &PathArg, changes: bool) -> Result<ResolvedPath, Unresolved> {
         let mut file = match self.call.resolve(path) {
-            Ok(file) => match file.is_on_host().then(|| self.spellings.borrow_mut().of(&file.path)).flatten() {
+            Ok(file) => match file.is_on_host().then(|| self.spellings.of(&file.path)).flatten() {
                 Some(path) => file.respelled(path),
                 None => file,
             },

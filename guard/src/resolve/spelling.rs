@@ -5,12 +5,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::IFlags;
 use tracer::Stat;
 
 use crate::disk::{self, fingerprint};
+use crate::lock;
 
 /// `FS_CASEFOLD_FL`, which `chattr +F` sets.
 const CASEFOLD: IFlags = IFlags::from_bits_retain(0x4000_0000);
@@ -29,8 +31,9 @@ const CASE_SENSITIVE: [libc::c_long; 8] = [
 #[derive(Default)]
 pub struct Spellings {
     /// Folders that tell case apart, as all above them do.
-    plain: FxHashSet<u64>,
-    others: FxHashMap<PathBuf, Folder>,
+    plain: Mutex<FxHashSet<u64>>,
+    /// Each has its own lock, which is held while that folder is looked at.
+    others: Mutex<FxHashMap<PathBuf, Arc<Mutex<Folder>>>>,
 }
 
 enum Folder {
@@ -43,21 +46,23 @@ enum Folder {
 
 impl Spellings {
     /// The run's spelling of `path`, if that is another.
-    pub fn of(&mut self, path: &Path) -> Option<PathBuf> {
-        if path.parent().is_none_or(|folder| self.plain.contains(&fingerprint(folder.as_os_str()))) {
+    pub fn of(&self, path: &Path) -> Option<PathBuf> {
+        if path.parent().is_none_or(|folder| lock(&self.plain).contains(&fingerprint(folder.as_os_str()))) {
             return None;
         }
         let (mut spelled, mut is_plain) = (PathBuf::from("/"), true);
         for name in path.iter().skip(1) {
             let key = fingerprint(spelled.as_os_str());
             let mut respelled = None;
-            if !self.plain.contains(&key) {
-                let folder = self.others.remove(&spelled).unwrap_or_else(|| Folder::at(&spelled));
-                is_plain &= matches!(folder, Folder::Sensitive);
+            if !lock(&self.plain).contains(&key) {
+                let folder = self.other(&spelled).unwrap_or_else(|| Mutex::new(Folder::at(&spelled)).into());
+                is_plain &= matches!(*lock(&folder), Folder::Sensitive);
                 if is_plain {
-                    self.plain.insert(key);
+                    lock(&self.plain).insert(key);
+                    lock(&self.others).remove(&spelled);
                 } else {
-                    respelled = self.others.entry(spelled.clone()).or_insert(folder).spelling(&spelled, name);
+                    let folder = Arc::clone(lock(&self.others).entry(spelled.clone()).or_insert(folder));
+                    respelled = lock(&folder).spelling(&spelled, name);
                 }
             }
             spelled.push(respelled.as_deref().unwrap_or(name));
@@ -67,7 +72,12 @@ impl Spellings {
 
     /// Whether the last name of `path`, as [`Self::of`] spells it, is known to stand for its other spellings too.
     pub fn ignores_case(&self, path: &Path) -> bool {
-        path.parent().is_some_and(|folder| matches!(self.others.get(folder), Some(Folder::Insensitive(_))))
+        let folder = path.parent().and_then(|folder| self.other(folder));
+        folder.is_some_and(|folder| matches!(*lock(&folder), Folder::Insensitive(_)))
+    }
+
+    fn other(&self, folder: &Path) -> Option<Arc<Mutex<Folder>>> {
+        lock(&self.others).get(folder).cloned()
     }
 }
 
@@ -127,9 +137,10 @@ mod tests {
 
     #[test]
     fn a_name_keeps_the_spelling_that_the_run_first_found() {
-        let (world, mut spellings) = (World::new(), Spellings::default());
+        let (world, spellings) = (World::new(), Spellings::default());
         world.write("disk/Readme.md", "");
-        spellings.others.insert(world.path("disk"), Folder::listed(&world.path("disk"), "README.MD").unwrap());
+        let listed = Folder::listed(&world.path("disk"), "README.MD").unwrap();
+        lock(&spellings.others).insert(world.path("disk"), Mutex::new(listed).into());
         for (asked, expected) in [
             ("README.md", Some("Readme.md")),
             ("Readme.md", None),

@@ -78,7 +78,7 @@ fn an_unreadable_change_is_refused_and_an_unreadable_read_is_not() {
 
 #[test]
 fn a_dry_run_resolves_in_the_tree_that_it_has_pretended() {
-    let (world, mut resolver) = (World::with(Mode::DryRun, &[]), Resolver::new(Mode::DryRun, Vec::new()));
+    let (world, resolver) = (World::with(Mode::DryRun, &[]), Resolver::new(Mode::DryRun, Vec::new()));
     let (file, mv) = (world.write("a", "1"), world.command("mv"));
     let reply = resolver.pretend(&world.judge(&mv, OperationKind::Rename { exchange: false }, "a b"), &world.context);
     assert!(matches!(reply, Some(Reply::Substitute(Substitute::Success))) && file.exists());

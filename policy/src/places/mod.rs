@@ -162,7 +162,17 @@ impl Places {
     }
 }
 
-impl Location<'_> {
+impl<'a> Location<'a> {
+    pub(crate) fn disposable_root(&self) -> &'a Path {
+        let is_root =
+            |name: &[u8]| is_regenerable_name(OsStr::from_bytes(name)) || is_one_of(name, known::CACHES_ANYWHERE);
+        let inner = match self.zone {
+            Zone::Cache | Zone::ToolState => names(self.rest).count(),
+            _ => names(self.rest).skip_while(|name| !is_root(name)).skip(1).count(),
+        };
+        self.path.ancestors().nth(inner).unwrap_or(self.path)
+    }
+
     pub(crate) fn is_in_project(&self) -> bool {
         matches!(self.zone, Zone::Project | Zone::GitFolder | Zone::ProjectPolicy)
     }

@@ -3,6 +3,7 @@
 //! A `call` line is written before the call is released, and says what stood at its paths. The kernel may still fail
 //! the call, so an `outcome` line follows once the disk has been checked, and before any later call on the same path
 //! or on a folder above it. A file opened for writing gets a `closed` line when nothing has it open any more.
+//! Caches and regenerable folders get less: see [`Buffered`]. The run's own files there count as open to the end.
 
 use std::borrow::Cow;
 
@@ -25,6 +26,7 @@ pub enum Entry {
     ToolCall(ToolCall),
     Turn(Turn),
     TakesBack(CallRange),
+    Buffered(Buffered),
     Note(Note),
     Exit(Exit),
     End(End),
@@ -293,6 +295,14 @@ pub struct Turn {
 pub struct CallRange {
     pub first: u64,
     pub last: u64,
+}
+
+/// Until the next such line, calls in these folders are released before their lines are written. A journal that breaks
+/// off meanwhile may lack the last of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Buffered {
+    /// Caches and regenerable folders.
+    pub folders: Vec<Text>,
 }
 
 /// Something that the summary must tell.

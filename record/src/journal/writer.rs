@@ -112,6 +112,9 @@ impl Journal {
 
     /// Buffers a line. Nothing is on record before [`Self::flush`] has succeeded.
     pub fn push(&mut self, entry: &Entry) {
+        if let Entry::Call(call) = entry {
+            self.weight = self.weight.max(Weight::of(call));
+        }
         if !self.append(entry) {
             return;
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod notify;
 pub(crate) mod ptrace;
+pub(crate) mod receivers;
 
 use std::io;
 use std::os::fd::OwnedFd;

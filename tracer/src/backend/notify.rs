@@ -1,16 +1,13 @@
-//! The seccomp user-notification back end. One thread blocks on the listener, and the launching thread reaps.
+//! The seccomp user-notification back end. [Receivers](super::receivers) block on the listener, and the launching thread reaps.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 
-use super::{Answer, Channel, CommandEvent, Sink, Trap};
+use super::{Answer, Channel, CommandEvent, Trap};
 use crate::sys::seccomp;
-use crate::{lock, proc, process};
 
 pub(crate) struct Listener(OwnedFd);
 
@@ -42,7 +39,7 @@ impl Listener {
     }
 
     /// `None` if the wait was cut short, or the caller went away.
-    fn receive(&self) -> io::Result<Option<Trap>> {
+    pub fn receive(&self) -> io::Result<Option<Trap>> {
         match seccomp::receive(self.0.as_fd()) {
             Ok(libc::seccomp_notif { id, pid, data, .. }) => {
                 Trap::new(id, pid as i32, data.arch, data.nr as u32, data.args)
@@ -55,9 +52,18 @@ impl Listener {
     }
 
     /// Whether no process uses the filter any more.
-    fn is_deserted(&self) -> bool {
+    pub fn is_deserted(&self) -> bool {
+        self.shows(PollFlags::HUP)
+    }
+
+    /// Whether calls wait to be received.
+    pub fn has_calls(&self) -> bool {
+        self.shows(PollFlags::IN)
+    }
+
+    fn shows(&self, event: PollFlags) -> bool {
         let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
-        poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().contains(PollFlags::HUP)
+        poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().contains(event)
     }
 
     fn send_file(&self, id: u64, file: &OwnedFd, flags: i32) -> io::Result<()> {
@@ -93,45 +99,4 @@ pub(crate) trait Reaper: Send + Sync {
     fn on_receipt(&self, trap: &Trap);
     /// Returns when the last descendant has ended.
     fn reap_all(&self, report: &dyn Fn(CommandEvent)) -> io::Result<()>;
-}
-
-/// What the receiving thread works with. Taking the sink away waits for the call in hand, and ends the thread's work
-/// even on kernels that leave it blocked on a deserted listener.
-struct Receiver {
-    sink: Option<Arc<dyn Sink>>,
-    failure: Option<io::Error>,
-}
-
-/// Returns when the last descendant has been reaped.
-pub(crate) fn run(listener: Arc<Listener>, reaper: Arc<dyn Reaper>, sink: Arc<dyn Sink>) -> io::Result<()> {
-    let receiver = Arc::new(Mutex::new(Receiver { sink: Some(Arc::clone(&sink)), failure: None }));
-    let (shared, told) = (Arc::clone(&receiver), Arc::clone(&reaper));
-    std::thread::Builder::new().name("receiver".into()).spawn(move || {
-        let outcome = catch_unwind(AssertUnwindSafe(|| receive_all(&listener, &*told, &shared)));
-        if let Err(error) = outcome.unwrap_or_else(|_| Err(io::Error::other("the handler of held calls panicked"))) {
-            lock(&shared).failure = Some(error);
-            // Nobody would answer the tree's calls any more.
-            process::kill_descendants(proc::own_pid());
-        }
-    })?;
-    let reaped = reaper.reap_all(&|event| sink.command(event));
-    let mut receiver = lock(&receiver);
-    receiver.sink = None;
-    receiver.failure.take().map_or(reaped, Err)
-}
-
-fn receive_all(listener: &Listener, reaper: &dyn Reaper, receiver: &Mutex<Receiver>) -> io::Result<()> {
-    loop {
-        match listener.receive()? {
-            Some(trap) => match &lock(receiver).sink {
-                Some(sink) => {
-                    reaper.on_receipt(&trap);
-                    sink.trap(trap);
-                }
-                None => return Ok(()),
-            },
-            None if listener.is_deserted() => return Ok(()),
-            None => {}
-        }
-    }
 }

@@ -18,11 +18,11 @@ use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::CWD;
 
-use self::mounts::Aliases;
+use self::mounts::{Aliases, MountNames};
 use self::stat::Located;
 pub use self::stat::Stat;
-use crate::proc;
 use crate::request::{Base, Last, PathArg};
+use crate::{lock, proc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Glance {
@@ -146,6 +146,7 @@ pub(crate) struct Resolver {
     /// caller sees what the supervisor sees.
     original_mounts: OnceLock<Vec<u64>>,
     aliases: Mutex<Aliases>,
+    mount_names: Mutex<MountNames>,
 }
 
 impl Resolver {
@@ -157,7 +158,8 @@ impl Resolver {
         if !proc_root.is_mount_root {
             return Err(io::Error::other("this kernel lacks the statx fields of Linux 5.8"));
         }
-        Ok(Resolver { proc_root, original_mounts: OnceLock::new(), aliases: Mutex::default() })
+        let (original_mounts, aliases, mount_names) = Default::default();
+        Ok(Resolver { proc_root, original_mounts, aliases, mount_names })
     }
 
     /// Must be called before a call that changes a mount or a root is released.
@@ -168,6 +170,14 @@ impl Resolver {
 
     pub fn caller(&self, thread: i32) -> Caller<'_> {
         Caller { resolver: self, thread }
+    }
+
+    /// A file that is mounted at the path has another name of its own.
+    pub fn reaches_own_name(&self, path: &PathArg) -> bool {
+        !self.views_may_differ()
+            && path.last == Last::RejectSymlink
+            && quick::ends_in_plain_name(path)
+            && !lock(&self.mount_names).may_have(path.name())
     }
 
     fn views_may_differ(&self) -> bool {
@@ -211,10 +221,14 @@ impl Caller<'_> {
 
     /// The magic link that leads to `base`.
     fn link_to(self, base: Base) -> String {
+        // `format!` would take longer than the kernel does to follow it.
+        let (mut link, mut digits) = (String::with_capacity(160), itoa::Buffer::new());
+        link.extend(["/proc/", digits.format(self.thread)]);
         match base {
-            Base::Cwd => format!("/proc/{}/cwd", self.thread),
-            Base::Descriptor(number) => format!("/proc/{}/fd/{number}", self.thread),
+            Base::Cwd => link.push_str("/cwd"),
+            Base::Descriptor(number) => link.extend(["/fd/", digits.format(number)]),
         }
+        link
     }
 
     fn link_to_root(self) -> String {

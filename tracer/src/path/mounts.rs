@@ -1,8 +1,9 @@
 //! Reads `/proc/PID/mountinfo` as bytes, since mount points need not be UTF-8.
 
 use std::io;
+use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::proc;
 
@@ -77,6 +78,21 @@ impl Aliases {
     pub fn guess(&self, mount: u64, label: &[u8]) -> Option<Vec<u8>> {
         let (there, here) = self.0.get(&mount)?;
         Some(append(here, below(label, there)?))
+    }
+}
+
+/// The last names of the host's mount points.
+#[derive(Default)]
+pub(super) struct MountNames(Option<(Instant, Option<FxHashSet<Vec<u8>>>)>);
+
+impl MountNames {
+    const LIFETIME: Duration = Duration::from_millis(250);
+
+    pub fn may_have(&mut self, name: &[u8]) -> bool {
+        let last_name = |mount: &Mount| Some(super::components(&mount.point).next_back()?.to_vec());
+        let list = || Some(of(proc::own_pid()).ok()?.iter().filter_map(last_name).collect());
+        self.0.take_if(|(listed, _)| listed.elapsed() > MountNames::LIFETIME);
+        self.0.get_or_insert_with(|| (Instant::now(), list())).1.as_ref().is_none_or(|names| names.contains(name))
     }
 }
 

@@ -4,7 +4,9 @@
 //! root. `/proc/self` is a symlink, so a walk that the kernel keeps free of symlinks meets neither of the first two.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -19,6 +21,14 @@ const MOST_LINKS: usize = 4;
 /// Most of a build's reads are of headers and libraries. No package makes a folder there a symlink into `/proc`.
 const INSTALLED: [&[u8]; 6] =
     [b"/lib/", b"/usr/lib/", b"/usr/lib64/", b"/usr/include/", b"/usr/local/include/", b"/usr/share/"];
+
+/// How long a folder that was found is taken to be there still. If it has gone, a call in it is judged, and then fails.
+const FOLDER_LIFETIME: Duration = Duration::from_millis(2);
+
+thread_local! {
+    /// The last folder in which a name was missing for the supervisor and for its caller alike.
+    static LAST_FOLDER: RefCell<Option<(i32, Vec<u8>, Instant)>> = const { RefCell::new(None) };
+}
 
 impl Caller<'_> {
     pub fn glance(self, path: &PathArg, is_plain: &dyn Fn(&[u8]) -> bool) -> Glance {
@@ -72,6 +82,16 @@ impl Caller<'_> {
         if same_view && is_installed(folders) {
             return Ok((Located::at(CWD, &path.bytes)?, None));
         }
+        // A symlink into `/proc/self` leads to the supervisor's files, where all but a path made for it find nothing.
+        if same_view && components(folders).all(|name| !matches!(name, b".." | b"proc" | b"dev")) {
+            let found = match path.is_absolute() {
+                true => Located::at(CWD, &path.bytes),
+                false => Located::at(CWD, &join(self.link_to(path.base).into_bytes(), &path.bytes)),
+            };
+            if let Some(found) = found.ok().filter(|found| !found.stat.is_symlink()) {
+                return Ok((found, None));
+            }
+        }
         let file = if path.is_absolute() && same_view {
             // A walk that stays on the root's mount cannot meet `/proc` either.
             open(CWD, &path.bytes, ResolveFlags::NO_SYMLINKS).or_else(|error| match error {
@@ -100,24 +120,39 @@ impl Caller<'_> {
             return None;
         }
         let (folders, name) = path.split();
-        let (host_path, found) = if folders.is_empty() {
-            let host_path = join(start, name);
-            let found = Located::at(CWD, &host_path);
-            (host_path, found)
+        let folder = join(start.clone(), folders);
+        let is_known = LAST_FOLDER.with_borrow(|last| {
+            last.as_ref().is_some_and(|(thread, last, found)| {
+                *thread == self.thread && *last == folder && found.elapsed() < FOLDER_LIFETIME
+            })
+        });
+        let host_path = extend_lexically(start, components(&path.bytes));
+        let found = if folders.is_empty() {
+            Located::at(CWD, &host_path)
+        } else if is_known {
+            open(CWD, &join(folder.clone(), name), ResolveFlags::NO_SYMLINKS)
+                .and_then(|it| Located::at(it.as_fd(), b""))
         } else {
             // With the slash that it ends in, only a folder opens, and a symlink there counts as one on the way.
-            let folder = open(CWD, &join(start.clone(), folders), ResolveFlags::NO_SYMLINKS).ok()?;
-            (extend_lexically(start, components(&path.bytes)), Located::at(folder.as_fd(), name))
+            Located::at(open(CWD, &folder, ResolveFlags::NO_SYMLINKS).ok()?.as_fd(), name)
         };
         let stat = match found {
             Ok(file) if file.stat.is_symlink() && matches!(path.last, Last::Follow | Last::RejectSymlink) => {
                 return None;
             }
             Ok(file) => Some(file.stat),
-            Err(Errno::NOENT) if path.is_absolute() || path.last == Last::NEW_ENTRY => None,
-            Err(Errno::NOENT) if self.is_missing_for_caller(path) => None,
+            Err(Errno::NOENT) if is_known => None,
+            Err(Errno::NOENT) if path.is_absolute() || self.is_missing_for_caller(path) => {
+                LAST_FOLDER.set(Some((self.thread, folder, Instant::now())));
+                None
+            }
+            Err(Errno::NOENT) if path.last == Last::NEW_ENTRY => None,
             Err(_) => return None,
         };
+        // The call may be about to remove or replace that folder.
+        if stat.is_some_and(|stat| stat.is_folder()) {
+            LAST_FOLDER.set(None);
+        }
         (!host_path.starts_with(b"/proc/")).then(|| Target::on_host(host_path, stat))
     }
 
@@ -133,7 +168,7 @@ fn is_installed(folders: &[u8]) -> bool {
     INSTALLED.iter().any(|top| folders.starts_with(top)) && components(folders).all(|name| name != b"..")
 }
 
-fn ends_in_plain_name(path: &PathArg) -> bool {
+pub(super) fn ends_in_plain_name(path: &PathArg) -> bool {
     path.resolve & libc::RESOLVE_IN_ROOT == 0
         && !path.has_trailing_slash()
         && !matches!(path.name(), b"" | b"." | b"..")

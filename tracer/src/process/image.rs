@@ -2,7 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+
+use rustix::fs::{AtFlags, CWD, StatxFlags};
 
 use crate::memory::{Memory, little_endian};
 use crate::proc;
@@ -19,7 +20,9 @@ pub(super) struct Image {
 
 impl Image {
     pub fn of(thread: i32) -> io::Result<Image> {
-        let executable = std::fs::metadata(format!("/proc/{thread}/exe"))?;
+        // The program may lie on a hung mount, and the table of all processes is locked.
+        let executable =
+            rustix::fs::statx(CWD, format!("/proc/{thread}/exe"), AtFlags::STATX_DONT_SYNC, StatxFlags::INO)?;
         let vector = proc::read(thread, "auxv")?;
         let mut hasher = DefaultHasher::new();
         vector.hash(&mut hasher);
@@ -29,7 +32,7 @@ impl Image {
             entries.find(|(kind, _)| little_endian(kind) == libc::AT_RANDOM).map(|(_, value)| little_endian(value))
         });
         Ok(Image {
-            executable: (executable.dev(), executable.ino()),
+            executable: (rustix::fs::makedev(executable.stx_dev_major, executable.stx_dev_minor), executable.stx_ino),
             layout: hasher.finish(),
             random_address: random_address.ok_or_else(|| io::Error::other("the process is between two programs"))?,
         })

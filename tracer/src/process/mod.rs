@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use self::table::Processes;
+pub(crate) use self::table::{ExecFile, ID_LIFETIME, Processes};
 pub use self::tree::{descendants, descends_from, kill_descendants};
 use crate::proc;
 

@@ -10,16 +10,18 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
 
 use super::Process;
 use super::image::Image;
-use crate::path::{Caller, Resolver};
-use crate::request::Request;
+use crate::path::{Caller, ResolveError, Resolver, Target};
 use crate::{lock, proc, sys};
 
+/// The kernel hands out ids in a cycle, so within this time none passes from a living thread to a new one.
+pub(crate) const ID_LIFETIME: Duration = Duration::from_millis(1);
 /// Each costs a descriptor.
 const CACHED_THREADS: usize = 32;
 /// How many programs stay known after they have gone, for forks that they left behind.
@@ -50,6 +52,7 @@ struct Thread {
     pid: i32,
     /// `/proc/TID`. It goes dead with the thread, even if the id is used again.
     folder: OwnedFd,
+    seen_alive: Instant,
 }
 
 #[derive(Clone)]
@@ -65,8 +68,17 @@ struct Exec {
     thread: i32,
     stamp: Option<[u8; 16]>,
     argv: Vec<OsString>,
-    /// The file given, with its device and inode.
-    file: Option<(PathBuf, (u64, u64))>,
+    file: Option<ExecFile>,
+}
+
+/// The file given to an exec, with its device and inode.
+pub(crate) struct ExecFile(PathBuf, (u64, u64));
+
+impl ExecFile {
+    pub fn of(target: &Result<Target, ResolveError>) -> Option<ExecFile> {
+        let target = target.as_ref().ok()?;
+        Some(ExecFile(target.path.clone(), target.stat?.identity()))
+    }
 }
 
 /// What a [`Process`] runs.
@@ -96,12 +108,7 @@ impl Processes {
     }
 
     /// Must be called before an exec is released.
-    pub fn expect_exec(&self, caller: Caller, request: &Request) {
-        let (argv, target) = match request {
-            Request::Exec { path, argv } => (argv.clone(), caller.resolve(path).ok()),
-            _ => (Vec::new(), None),
-        };
-        let file = target.and_then(|target| Some((target.path, target.stat?.identity())));
+    pub fn expect_exec(&self, caller: Caller, argv: Vec<OsString>, file: Option<ExecFile>) {
         let mut table = lock(&self.0);
         match table.record_of(caller) {
             Ok(Record { process, image, .. }) => {
@@ -128,8 +135,12 @@ impl Table {
     }
 
     fn cached_pid(&mut self, thread: i32) -> Option<i32> {
-        let cached = self.threads.remove(self.threads.iter().rposition(|cached| cached.id == thread)?);
-        rustix::fs::accessat(&cached.folder, "stat", Access::EXISTS, AtFlags::empty()).ok()?;
+        let mut cached = self.threads.remove(self.threads.iter().rposition(|cached| cached.id == thread)?);
+        let now = Instant::now();
+        if now - cached.seen_alive >= ID_LIFETIME {
+            rustix::fs::accessat(&cached.folder, "stat", Access::EXISTS, AtFlags::empty()).ok()?;
+            cached.seen_alive = now;
+        }
         let pid = cached.pid;
         self.threads.push(cached);
         Some(pid)
@@ -150,7 +161,7 @@ impl Table {
             let record = self.describe_fork(caller, pid, &stat)?;
             self.records.insert(pid, record);
         }
-        self.threads.push(Thread { id: caller.thread, pid, folder });
+        self.threads.push(Thread { id: caller.thread, pid, folder, seen_alive: Instant::now() });
         Ok(pid)
     }
 
@@ -248,8 +259,8 @@ fn program_of(process: &Arc<Process>) -> Arc<Process> {
 /// The program that a successful exec started, and whether it is a relay.
 fn describe_exec(caller: Caller, exec: Exec, image: Option<Image>, old: &Record) -> (Program, bool) {
     let (exe, script) = match exec.file {
-        Some((path, identity)) if image.is_none_or(|image| image.executable == identity) => (path, None),
-        file => (caller.executable().map(|exe| exe.path).unwrap_or_default(), file.map(|(path, _)| path)),
+        Some(ExecFile(path, identity)) if image.is_none_or(|image| image.executable == identity) => (path, None),
+        file => (caller.executable().map(|exe| exe.path).unwrap_or_default(), file.map(|file| file.0)),
     };
     let current_argv = || proc::words(caller.thread, "cmdline").unwrap_or_default();
     let is_relay = script.is_some() && current_argv().first().is_some_and(|name| Path::new(name).ends_with("env"));
