@@ -158,7 +158,7 @@ pub(super) fn start(mut args: Args) -> Result<Option<ExitCode>> {
         editor: editor.context("cannot take the editor's streams")?,
         session_projects,
     };
-    let mut summing = Summing::new(store.clone(), id.clone());
+    let mut summing = Summing::new(store.clone(), id.clone(), !args.quiet || !args.fail_on.is_empty());
     let Some(ending) = session::run(plan, &mut summing)? else { return Ok(None) };
     let status = summarize(&args, summing, &ending).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
@@ -190,7 +190,7 @@ fn hooking(args: &Args, store: &Store, settings: &Settings) -> Hooking {
 
 /// Prints the summary, and gives the exit status.
 fn summarize(args: &Args, summing: Summing, ending: &Ending) -> Result<u8> {
-    let summary = summing.finish().context("cannot summarize the run")?;
+    let Some(summary) = summing.finish().context("cannot summarize the run")? else { return Ok(ending.code()) };
     let text = if args.quiet { String::new() } else { summary.text() };
     if !text.is_empty() {
         let break_before = if ending.mid_line { "\n" } else { "" };

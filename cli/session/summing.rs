@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use record::Store;
 use report::Summary;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Summing {
@@ -45,7 +45,7 @@ fn pacing(ended: Receiver<()>) -> impl FnMut() -> bool {
     let (started, mut is_running) = (Instant::now(), true);
     move || {
         let was_running = is_running;
-        let pause = (started.elapsed() / 32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let pause = (started.elapsed() / 128).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         is_running = ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
         was_running
     }

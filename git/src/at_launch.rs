@@ -17,6 +17,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::repository::{Head, is_object_id, open_regular};
 use super::{Git, LaunchTime, Repository, items, lock};
 
+/// In a repository with an index above this size, git is asked about so many single folders before it lists them all.
+const SINGLE_FOLDERS: (u64, usize) = (128 << 10, 4);
+
 /// Paths relative to a top level. None if git failed.
 type Listing = Option<Arc<FxHashSet<OsString>>>;
 
@@ -62,10 +65,19 @@ impl AtLaunch {
         if let Some(&known) = lock(&self.holds_tracked).get(folder.as_os_str()) {
             return Ok(known);
         }
-        let holds = Repository::at(folder).is_some()
-            || self.look_up(folder, &self.tracked_folders, Need::Tracked)?.iter().any(|found| *found != Some(false));
+        let listed =
+            || self.look_up(folder, &self.tracked_folders, Need::Tracked).map_err(|need| self.narrow(need, folder));
+        let holds = Repository::at(folder).is_some() || listed()?.iter().any(|found| *found != Some(false));
         lock(&self.holds_tracked).insert(folder.into(), holds);
         Ok(holds)
+    }
+
+    fn narrow(&self, need: Need, folder: &Path) -> Need {
+        let index =
+            if let Need::Tracked(top) = &need { self.snapshot(top).and_then(|it| it.index.as_ref()) } else { None };
+        let is_large = index.is_some_and(|index| index.metadata().is_ok_and(|file| file.len() > SINGLE_FOLDERS.0));
+        let is_early = lock(&self.holds_tracked).len() < SINGLE_FOLDERS.1;
+        if is_large && is_early { Need::TrackedIn(folder.to_owned()) } else { need }
     }
 
     pub fn is_ignored(&self, folder: &Path) -> Result<bool, Need> {
@@ -79,14 +91,22 @@ impl AtLaunch {
         listings: &Mutex<FxHashMap<PathBuf, Listing>>,
         need: fn(PathBuf) -> Need,
     ) -> Result<Vec<Option<bool>>, Need> {
-        let innermost = path.parent().and_then(Repository::around).map(|repository| repository.top);
-        let tops = innermost.iter().chain(self.projects.iter().map(|project| &project.top));
+        let tops = self.tops_of(path);
         let listings = lock(listings);
-        let look = |(top, relative): (&PathBuf, &Path)| {
+        let look = |(top, relative): &(PathBuf, &Path)| {
             let listing = listings.get(top).ok_or_else(|| need(top.clone()))?;
             Ok(listing.as_ref().map(|listing| listing.contains(relative.as_os_str())))
         };
-        tops.filter_map(|top| Some((top, path.strip_prefix(top).ok()?))).map(look).collect()
+        tops.iter().map(look).collect()
+    }
+
+    /// Those two top levels, each with `path` as it reads from there.
+    fn tops_of<'a>(&self, path: &'a Path) -> Vec<(PathBuf, &'a Path)> {
+        let innermost = path.parent().and_then(Repository::around).map(|repository| repository.top);
+        let tops = innermost.into_iter().chain(self.projects.iter().map(|project| project.top.clone()));
+        let mut tops: Vec<_> = tops.filter_map(|top| path.strip_prefix(&top).ok().map(|inner| (top, inner))).collect();
+        tops.dedup();
+        tops
     }
 
     pub fn fetch_committed(&self, git: Option<&Git>, top: &Path) {
@@ -103,13 +123,8 @@ impl AtLaunch {
 
     pub fn fetch_tracked(&self, git: Option<&Git>, top: &Path) {
         let list = |git: &Git| -> io::Result<_> {
-            let with_tree = self.commit(git, top).map(|commit| format!("--with-tree={commit}"));
-            let mut call = git.call(top, "ls-files -z").args(with_tree);
-            if let Some(index) = self.snapshot(top).and_then(|snapshot| snapshot.index.as_ref()) {
-                call = call.index(index)?;
-            }
             let mut folders = FxHashSet::default();
-            for file in items(&call.output()?) {
+            for file in items(&self.list_tracked(git, top, None)?) {
                 for folder in Path::new(OsStr::from_bytes(file)).ancestors().skip(1).map(Path::as_os_str) {
                     if folders.contains(folder) {
                         break;
@@ -121,6 +136,26 @@ impl AtLaunch {
         };
         let listing = git.and_then(|git| list(git).ok()).map(Arc::new);
         lock(&self.tracked_folders).insert(top.to_owned(), listing);
+    }
+
+    pub fn fetch_tracked_in(&self, git: Option<&Git>, folder: &Path) {
+        let holds = |(top, relative): &(PathBuf, &Path)| {
+            let inside = [relative.as_os_str().as_bytes(), b"/"].concat();
+            let files = git.and_then(|git| self.list_tracked(git, top, Some(&inside)).ok());
+            files.is_none_or(|files| items(&files).any(|file| file.starts_with(&inside)))
+        };
+        let holds = self.tops_of(folder).iter().any(holds);
+        lock(&self.holds_tracked).insert(folder.into(), holds);
+    }
+
+    fn list_tracked(&self, git: &Git, top: &Path, inside: Option<&[u8]>) -> io::Result<Vec<u8>> {
+        let with_tree = self.commit(git, top).map(|commit| format!("--with-tree={commit}"));
+        let call = git.call(top, "--literal-pathspecs ls-files -z").args(with_tree).args(["--"]);
+        let call = call.args(inside.map(OsStr::from_bytes));
+        match self.snapshot(top).and_then(|snapshot| snapshot.index.as_ref()) {
+            Some(index) => call.index(index)?.output(),
+            None => call.output(),
+        }
     }
 
     pub fn fetch_ignored(&self, git: Option<&Git>, folder: &Path) {

@@ -12,6 +12,8 @@ pub enum Need {
     Committed(PathBuf),
     /// What the repository at this top level tracked at launch.
     Tracked(PathBuf),
+    /// The same for one folder alone, which is quicker in a large repository.
+    TrackedIn(PathBuf),
     /// Whether git ignores this folder.
     Ignored(PathBuf),
     /// Whether git holds this file's present content.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use git::layout::Role;
 use git::{Git, Staged};
-use policy::Kind;
+use policy::{Kind, Place};
 use record::State;
 use record::replay::{NodeId, SlotId, Tree};
 use rustc_hash::FxHashSet;
@@ -90,8 +90,12 @@ impl<'a, 'd> Inspector<'a, 'd> {
             return DiskState::AsLeft(Some(found));
         }
         let was_open = last.is_some_and(|last| last.open && last.kind == Kind::File && last.leads_to(&found));
+        // The guard does not see such a file closed, so only an edit after the run's end can be told from its own.
+        let is_unwatched =
+            !tree.node(node).old && matches!(tree.slot(slot).place, Some(Place::Regenerable | Place::Cache));
         let reason = match foreign_change(tree, slot, node) {
             Some(reason) => reason,
+            None if was_open && !is_late && is_unwatched => return DiskState::AsLeft(Some(found)),
             None if was_open && !is_late => return DiskState::Unsure(found),
             None if is_as_left && self.has_content_as_left(node, &at) => return DiskState::AsLeft(Some(found)),
             None => Reason::ChangedSince,

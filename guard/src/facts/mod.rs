@@ -49,6 +49,7 @@ impl Lookups {
         match need {
             Need::Committed(top) => self.at_launch.fetch_committed(git.as_ref(), top),
             Need::Tracked(top) => self.at_launch.fetch_tracked(git.as_ref(), top),
+            Need::TrackedIn(folder) => self.at_launch.fetch_tracked_in(git.as_ref(), folder),
             Need::Ignored(folder) => self.at_launch.fetch_ignored(git.as_ref(), folder),
             Need::Restorable(file) => self.restorable.fetch(git.as_ref(), file),
             Need::CleanWorktrees(folder) => self.worktrees.fetch(git.as_ref(), folder, &self.restorable),

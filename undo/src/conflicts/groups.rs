@@ -1,9 +1,10 @@
 //! A repository's state, a regenerable folder and a cache each go back whole or not at all.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use policy::Place;
+use policy::paths::is_within;
 use record::replay::Tree;
 use rustc_hash::FxHashSet;
 
@@ -43,7 +44,9 @@ pub(super) fn skip_dependents_and_groups(
                     .get(&id)
                     .and_then(|it| repositories::steps_to_skip(selection, steps, group, it, members, work_trees))
             } else {
-                disposable_steps_to_skip(selection.tree, steps, members)
+                let is_related = |folder: &Path| is_within(folder, &group.path) || is_within(&group.path, folder);
+                let may_lack_lines = selection.replayed.buffered.iter().any(|folder| is_related(folder.as_path()));
+                disposable_steps_to_skip(selection.tree, steps, members, may_lack_lines)
             };
             let Some((to_skip, reason)) = to_skip else { return true };
             reviews.remove(&id);
@@ -66,14 +69,20 @@ pub(super) fn skip_dependents_and_groups(
     }
 }
 
-/// The `members` of a regenerable folder or cache, if one lacks its backup or was changed later. What is worth having even so, such as a
+/// The `members` of a regenerable folder or cache, if one lacks its backup or its line, or was changed later. What is worth having even so, such as a
 /// secret, is left out, with the folders that it needs.
-fn disposable_steps_to_skip(tree: &Tree, steps: &[Step], members: &[StepId]) -> Option<(Vec<StepId>, Reason)> {
+fn disposable_steps_to_skip(
+    tree: &Tree,
+    steps: &[Step],
+    members: &[StepId],
+    may_lack_lines: bool,
+) -> Option<(Vec<StepId>, Reason)> {
     let reason = members.iter().find_map(|&id| match steps[id].reason()? {
         Reason::Disposable(_) => Some(Reason::FolderPartlyKept),
         Reason::ChangedLater => Some(Reason::FolderChangedLater),
         _ => None,
-    })?;
+    });
+    let reason = may_lack_lines.then_some(Reason::FolderPartlyKept).or(reason)?;
     let is_precious =
         |&id: &StepId| !matches!(tree.slot(steps[id].slot).place, None | Some(Place::Regenerable | Place::Cache));
     let (mut spared, mut queue) = (FxHashSet::default(), Vec::from_iter(members.iter().copied().filter(is_precious)));

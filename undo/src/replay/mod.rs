@@ -47,6 +47,8 @@ pub(crate) struct Replayed {
     /// Names that files with hard links may have had at `since`.
     pub hard_links: FxHashMap<FileId, Vec<PathBuf>>,
     pub git_files: GitFiles,
+    /// Caches and regenerable folders whose last lines the journal may lack.
+    pub buffered: Vec<Text>,
     pub damage: Vec<String>,
     /// What the run did to servers and other processes, in words.
     pub outside: Vec<String>,
@@ -74,7 +76,7 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
     let base = scope.to.or_else(|| scope.calls.as_ref()?.first().copied()).unwrap_or(0);
     let (mut since, mut ended, mut last) = ((base == 0).then_some(run.start().time), None, 0);
     let (mut earlier, mut links) = (Earlier::default(), EarlierLinks::default());
-    let mut authors = Authors::default();
+    let (mut authors, mut buffered) = (Authors::default(), Vec::new());
     let mut git_files = GitFiles::default();
     let (mut outside, mut told) = (Vec::new(), rustc_hash::FxHashSet::default());
     let mut take = |reader: &mut Reader, entry: Entry| -> Result<()> {
@@ -106,6 +108,8 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
         let Some(entry) = reader.undamaged(entry) else { continue };
         if let Entry::Call(call) = &entry {
             last = call.seq;
+        } else if let Entry::Buffered(line) = &entry {
+            buffered.clone_from(&line.folders);
         }
         authors.follow(&entry, last >= base, run.start(), scope);
         match &mut later_work {
@@ -142,6 +146,7 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
         were_open,
         hard_links: links.by_file(),
         git_files,
+        buffered,
         damage,
         authors: authors.finish(),
         later_versions: later_work.map(|later| later.versions).unwrap_or_default(),
