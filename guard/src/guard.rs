@@ -88,7 +88,7 @@ impl Guard {
     }
 
     pub fn policy(&self) -> &policy::Policy {
-        &self.context.policy
+        &self.pipeline().context().policy
     }
 
     /// Records something that the summary must tell.
