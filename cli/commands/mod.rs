@@ -157,6 +157,9 @@ impl Cli {
     /// Parses this process's arguments. On a mistake, or for `--help`, prints and gives the exit status.
     pub fn from_environment() -> Result<Self, ExitCode> {
         let words: Vec<OsString> = std::env::args_os().collect();
+        if let Some(run) = run_with_dashes(&words) {
+            return Ok(Self { command: None, run });
+        }
         let reread = || Self::as_subcommand(&words).or_else(|| Self::with_implied_dashes(&words));
         Self::try_parse_from(&words).or_else(|error| reread().ok_or(error)).map_err(|mut error| {
             let words = words.get(1..).unwrap_or_default();
@@ -202,6 +205,14 @@ impl Cli {
             None => run::run(self.run),
         }
     }
+}
+
+/// Reads `agent-trace [OPTIONS] -- CMD...` without the subcommands, which take a tenth of a launch to set up.
+fn run_with_dashes(words: &[OsString]) -> Option<run::Args> {
+    let starts_with_option = words.get(1)?.as_encoded_bytes().starts_with(b"-");
+    let command =
+        starts_with_option.then(|| <run::Args as clap::Args>::augment_args(clap::Command::new("agent-trace")))?;
+    run::Args::from_arg_matches(&command.try_get_matches_from(words).ok()?).ok()
 }
 
 /// For `agent-trace make test`, shows where the `--` goes, and for `agent-trace udno` what was meant.

@@ -128,6 +128,8 @@ fn become_sentinel(
     let _ = inheritance.descriptors.release_all(&inheritance.errors);
     drop((inheritance, supervisor_lifeline));
     sentinel::keep_watch(Pid::from_raw(child), &lifeline, front, relay);
+    // The prompt waits for this exit, and freeing the policy would copy every page of it.
+    std::mem::forget(plan);
     Ok(())
 }
 
@@ -136,7 +138,7 @@ fn exit_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        if matches!(std::thread::current().name(), Some("main" | "service" | "clerk")) {
+        if matches!(std::thread::current().name(), Some("main" | "service" | "queue")) {
             std::process::exit(crate::CANNOT_RUN.into());
         }
     }));
@@ -146,5 +148,5 @@ fn exit_with(outcome: Result<()>) -> ! {
     if let Err(error) = &outcome {
         crate::say(format_args!("{error:#}"));
     }
-    std::process::exit(if outcome.is_ok() { 0 } else { crate::CANNOT_RUN.into() })
+    signal_hook::low_level::exit(if outcome.is_ok() { 0 } else { crate::CANNOT_RUN.into() })
 }

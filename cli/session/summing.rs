@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use record::Store;
+use record::{Run, Store};
 use report::Summary;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -14,29 +14,38 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 pub struct Summing {
     store: Store,
     id: String,
+    /// Else nobody will read the summary.
+    is_wanted: bool,
     /// Dropping the sender says that the command has ended.
-    follower: Option<(Sender<()>, JoinHandle<report::Result<Summary>>)>,
+    follower: Option<(Sender<()>, JoinHandle<report::Result<Option<Summary>>>)>,
 }
 
 impl Summing {
-    pub fn new(store: Store, id: String) -> Self {
-        Self { store, id, follower: None }
+    pub fn new(store: Store, id: String, is_wanted: bool) -> Self {
+        Self { store, id, is_wanted, follower: None }
     }
 
     /// The journal exists now. Where no thread can be had, `finish` does all the reading.
     pub fn start(&mut self) {
-        let (store, id) = (self.store.clone(), self.id.clone());
+        let (store, id, is_wanted) = (self.store.clone(), self.id.clone(), self.is_wanted);
         let (running, ended) = mpsc::channel();
-        let follow = move || report::summary(&store.run(&id)?, pacing(ended));
+        let follow = move || sum_up(&store.run(&id)?, is_wanted, pacing(ended));
         self.follower = std::thread::Builder::new().name("summing".into()).spawn(follow).ok().map(|it| (running, it));
     }
 
-    pub fn finish(self) -> Result<Summary> {
+    pub fn finish(self) -> Result<Option<Summary>> {
         let Some((running, follower)) = self.follower else {
-            return Ok(report::summary(&self.store.run(&self.id)?, || false)?);
+            return Ok(sum_up(&self.store.run(&self.id)?, self.is_wanted, || false)?);
         };
         drop(running);
         Ok(follower.join().map_err(|_| anyhow!("an internal error"))??)
+    }
+}
+
+fn sum_up(run: &Run, is_wanted: bool, more_may_come: impl FnMut() -> bool) -> report::Result<Option<Summary>> {
+    match is_wanted {
+        true => report::summary(run, more_may_come).map(Some),
+        false => report::note_rewrites(run, more_may_come).map(|()| None),
     }
 }
 

@@ -150,7 +150,7 @@ impl AtLaunch {
 
     fn list_tracked(&self, git: &Git, top: &Path, inside: Option<&[u8]>) -> io::Result<Vec<u8>> {
         let with_tree = self.commit(git, top).map(|commit| format!("--with-tree={commit}"));
-        let call = git.call(top, "--literal-pathspecs ls-files -z").args(with_tree).args(["--"]);
+        let call = git.call(top, "ls-files -z").env("GIT_LITERAL_PATHSPECS", "1").args(with_tree).args(["--"]);
         let call = call.args(inside.map(OsStr::from_bytes));
         match self.snapshot(top).and_then(|snapshot| snapshot.index.as_ref()) {
             Some(index) => call.index(index)?.output(),

@@ -32,7 +32,7 @@ use crate::masking::{self, Masking, OpenFiles};
 use crate::operation::{Lookup, Operation, OperationKind, ResolvedPath};
 use crate::outcome::{self, Claim, Moment, NotYet, Outcomes, Records};
 use crate::questions::QuestionQueue;
-use crate::resolve::{InheritedOutput, Resolver, Unresolved, is_failed_here, only_reads};
+use crate::resolve::{InheritedOutput, Resolver, Unresolved, is_failed_here};
 use crate::scope::SavedAnswer;
 
 /// All that a guard is made from.
@@ -187,7 +187,7 @@ impl Pipeline {
             }
             Err(why) => why,
         };
-        if matches!(why, Unresolved::Futile(_) | Unresolved::FullFolder(_)) && !only_reads(call.request()) {
+        if matches!(why, Unresolved::Futile(_) | Unresolved::FullFolder(_)) && !call.request().only_reads() {
             let failure = own_failure(call, &why, &lookups);
             self.outcomes.claim_lookups(&resolving, lookups, failure.is_none().then_some(call), self)?;
             if let Some(errno) = failure {

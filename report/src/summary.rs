@@ -120,6 +120,20 @@ pub fn summary(run: &Run, more_may_come: impl FnMut() -> bool) -> Result<Summary
     Ok(summary)
 }
 
+/// Leaves the notes that a summary would, on the files that were written again as they were. Follows a live run as
+/// [`summary`] does, but reads nothing until the run has kept a file.
+pub fn note_rewrites(run: &Run, mut more_may_come: impl FnMut() -> bool) -> Result<()> {
+    while !run.has_kept() {
+        if !more_may_come() {
+            return Ok(());
+        }
+    }
+    let mut net = Net::new(run.start());
+    follow(run, more_may_come, |event, _| net.see(event))?;
+    net.rows(Rewrites::of(run).taking_notes()).for_each(drop);
+    Ok(())
+}
+
 fn say_refusals(summary: &mut Summary, groups: &[Refusal], start: &Start, id: &str) {
     let in_order = groups.iter().filter(|group| group.enforced).chain(groups.iter().filter(|group| !group.enforced));
     for group in in_order.take(SHOWN) {

@@ -62,3 +62,35 @@ fn a_kill_ends_the_tree_and_undo_restores_all() {
     let first = setting("AGENT_TRACE_SEED", 0);
     (first..first + setting("AGENT_TRACE_KILLS", 8)).for_each(kill_once);
 }
+
+/// Changes `node_modules`, runs `then`, and is killed. Gives what undo prints.
+fn undo_after_kill(fixture: &Fixture, then: &str) -> fixture::Checked {
+    fixture.sh("mkdir -p node_modules/old; for n in $(seq 50); do echo $n > node_modules/old/$n; done").ok();
+    let script = format!("rm notes.md; rm -r node_modules/old; echo $PPID > $TMPDIR/pid; {then}");
+    let run = fixture.spawn_guarded(&[], &script);
+    wait_until("it is ready to be killed", || fixture.tmp().join("ready").exists());
+    let supervisor = fixture.read(fixture.tmp().join("pid")).trim().parse().expect("a pid");
+    kill(Pid::from_raw(supervisor), Signal::SIGKILL).expect("it is still running");
+    run.wait().fails();
+    wait_until("the whole tree has ended", || processes_of(fixture) == 0);
+    let undo = fixture.agent_trace(&["undo", "--apply"]).ok();
+    assert!(fixture.exists("notes.md"));
+    undo
+}
+
+#[test]
+fn a_regenerable_folder_that_was_changing_at_the_kill_is_left_as_it_is() {
+    let fixture = fixture!();
+    let busy = ": > node_modules/new; : > $TMPDIR/ready; while :; do : > node_modules/new; done";
+    undo_after_kill(&fixture, busy).prints("node_modules: left as it is");
+    assert!(fixture.exists("node_modules/new") && !fixture.exists("node_modules/old"));
+}
+
+#[test]
+fn one_that_had_come_to_rest_is_restored() {
+    let fixture = fixture!();
+    let resting = r#"until grep buffered ~/.local/state/agent-trace/runs/*/journal.jsonl | tail -n 1 | grep -qF '[]'
+        do sleep 0.05; done; : > $TMPDIR/ready; sleep 1000"#;
+    undo_after_kill(&fixture, resting);
+    assert_eq!(fixture.read("node_modules/old/50"), "50\n");
+}

@@ -106,3 +106,16 @@ fn a_git_that_fails_gives_the_strict_answer() {
     assert_eq!(ruling(&fixture, "read .env.test"), "ask secret");
     assert_eq!(ruling(&fixture, "delete node_modules/x"), "allow project");
 }
+
+#[test]
+fn a_large_repository_gives_the_same_places_folder_by_folder() {
+    let fixture = fixture!();
+    let script = "mkdir many; cd many; seq -f 'a-rather-long-name-for-a-file-number-%g' 1500 | xargs touch; cd ..
+        for d in a 'b*' bb c d e; do mkdir -p \"$d/node_modules\"; touch \"$d/node_modules/x\"; done
+        git add -f many a bb e; git commit -qm many; git rm -q --cached a/node_modules/x";
+    fixture.sh(script).ok();
+    fixture.guarded("for d in a 'b*' bb c d e; do echo 1 > \"$d/node_modules/new\"; done").ok();
+    let places: Vec<_> =
+        fixture.log().into_iter().filter(|it| it["op"] == "create").map(|it| it["place"].clone()).collect();
+    assert_eq!(places, ["project", "regenerable", "project", "regenerable", "regenerable", "project"]);
+}

@@ -93,3 +93,20 @@ fn only_the_runs_own_processes_show_their_environment() {
     assert!(output.stdout.contains("MINE=1") && !output.stdout.contains("hush"), "{output}");
     outside.signal(libc::SIGKILL);
 }
+
+#[test]
+fn a_scan_that_follows_no_symlink_gets_no_key_whatever_its_name() {
+    let fixture = fixture!();
+    fixture.compile(
+        "scan",
+        r#"#include <fcntl.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            for (int i = 0; i < 500; i++) close(open("notes.md", O_RDONLY | O_NOFOLLOW));
+            return open(argv[1], O_RDONLY | O_NOFOLLOW) < 0;
+        }"#,
+    );
+    fixture.write("~/.ssh/work", "key");
+    let script = "scan src/a.c; fails scan ~/.ssh/work; fails scan .env; mv .env plain; fails scan plain";
+    fixture.guarded_with(&["--allow", "rename:.env"], script).ok();
+}

@@ -14,6 +14,7 @@ mod narrowing;
 mod only_copies;
 mod others;
 mod random;
+mod regenerable;
 mod restoring;
 mod turns;
 

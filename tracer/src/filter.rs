@@ -1,8 +1,8 @@
 //! Compiles the syscall table into a seccomp filter.
 //!
-//! seccompiler knows one architecture and one action per filter, and no notify action. So each (ABI, action) pair is
-//! compiled alone, with placeholder actions. Its architecture check is cut off, "match" is rewritten to the real action
-//! and "no match" to a jump to the next section. A short prologue picks the ABI's sections.
+//! A short prologue picks the ABI, and a binary search the row. The kernel runs the filter for every call number when it
+//! is installed, so a plain list would slow each launch. seccompiler compiles a row's tests of the arguments. It knows
+//! one architecture and no notify action, so its architecture check is cut off and its "match" is rewritten.
 
 use std::collections::BTreeMap;
 
@@ -24,6 +24,7 @@ const ARCH_OFFSET: u32 = 4;
 const X32_NUMBERS: std::ops::Range<u32> = 0x4000_0000..0x8000_0000;
 /// Instructions in seccompiler's own architecture check.
 const ARCH_CHECK_LENGTH: usize = 3;
+const ROWS_IN_A_LIST: usize = 12;
 
 /// A test of the low 32 bits of an argument.
 type Test = (usize, SeccompCmpOp, i32);
@@ -57,26 +58,22 @@ impl Spec<'_> {
     }
 
     fn compile_abi(&self, abi: Abi) -> Result<Vec<sock_filter>, BackendError> {
-        let mut sections: BTreeMap<u32, BTreeMap<i64, Vec<SeccompRule>>> = BTreeMap::new();
+        let mut rows = Vec::new();
         for row in SYSCALLS {
             if let (Some(number), Some((action, alternatives))) = (row.number(abi), self.reaction(row.treatment)) {
-                let rules = alternatives.into_iter().map(rule).collect::<Result<_, _>>()?;
-                sections.entry(action).or_default().insert(number.into(), rules);
+                rows.push((number, reaction_code(number, action, alternatives)?));
             }
         }
-        let mut body = Vec::new();
+        rows.sort_unstable_by_key(|(number, _)| *number);
+        let mut body = vec![load(NUMBER_OFFSET)];
         if abi == Abi::X86_64 {
             body.extend([
-                load(NUMBER_OFFSET),
                 branch(BPF_JGE, X32_NUMBERS.end, 2, 0),
                 branch(BPF_JGE, X32_NUMBERS.start, 0, 1),
                 give(errno(libc::ENOSYS)),
             ]);
         }
-        for (action, rules) in sections {
-            body.extend(section(action, rules)?);
-        }
-        body.push(give(libc::SECCOMP_RET_ALLOW));
+        body.extend(search(&rows));
         Ok(body)
     }
 
@@ -183,17 +180,33 @@ pub(crate) fn allow_everything() -> [sock_filter; 1] {
     [give(libc::SECCOMP_RET_ALLOW)]
 }
 
-/// Returns `action` for the calls that match, and falls off its end for the rest.
-fn section(action: u32, rules: BTreeMap<i64, Vec<SeccompRule>>) -> Result<Vec<sock_filter>, BackendError> {
+/// Runs the code of the row whose number has been loaded, and allows any other call. `rows` are sorted.
+fn search(rows: &[(u32, Vec<sock_filter>)]) -> Vec<sock_filter> {
+    let (lower, upper) = rows.split_at(rows.len() / 2);
+    if let Some((middle, _)) = upper.first().filter(|_| rows.len() > ROWS_IN_A_LIST) {
+        let lower = search(lower);
+        return [vec![branch(BPF_JGE, *middle, 0, 1), skip(lower.len())], lower, search(upper)].concat();
+    }
+    let test = |(number, code): &(u32, Vec<sock_filter>)| match u8::try_from(code.len()) {
+        Ok(length) => [&[branch(BPF_JEQ, *number, 0, length)][..], code].concat(),
+        Err(_) => [&[branch(BPF_JEQ, *number, 1, 0), skip(code.len())][..], code].concat(),
+    };
+    rows.iter().flat_map(test).chain([give(libc::SECCOMP_RET_ALLOW)]).collect()
+}
+
+/// Returns `action` if one of the alternatives holds, and else allows the call.
+fn reaction_code(number: u32, action: u32, alternatives: Alternatives) -> Result<Vec<sock_filter>, BackendError> {
+    if alternatives.is_empty() {
+        return Ok(vec![give(action)]);
+    }
+    let rules = BTreeMap::from([(number.into(), alternatives.into_iter().map(rule).collect::<Result<_, _>>()?)]);
     // The architecture only shapes the check that is cut off.
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trap, TargetArch::x86_64)?;
-    let compiled = BpfProgram::try_from(filter)?;
-    let rewrite = |(index, step): (usize, &seccompiler::sock_filter)| match (u32::from(step.code), step.k) {
+    let rewrite = |step: &seccompiler::sock_filter| match (u32::from(step.code), step.k) {
         (BPF_RET, libc::SECCOMP_RET_TRAP) => give(action),
-        (BPF_RET, _) => skip(compiled.len() - index - 1),
         _ => sock_filter { code: step.code, jt: step.jt, jf: step.jf, k: step.k },
     };
-    Ok(compiled.iter().enumerate().skip(ARCH_CHECK_LENGTH).map(rewrite).collect())
+    Ok(BpfProgram::try_from(filter)?.iter().skip(ARCH_CHECK_LENGTH).map(rewrite).collect())
 }
 
 fn rule(tests: Vec<Test>) -> Result<SeccompRule, BackendError> {

@@ -197,7 +197,7 @@ impl HeldCall {
         self.context.channel.answer(&self.trap, answer);
     }
 
-    fn caller(&self) -> Caller<'_> {
+    pub(crate) fn caller(&self) -> Caller<'_> {
         self.context.resolver.caller(self.trap.thread)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::backend::notify::Listener;
 use crate::backend::ptrace::{Event, Tracer};
@@ -21,6 +21,7 @@ use crate::memory::Memory;
 use crate::path::Resolver;
 use crate::process::Processes;
 use crate::receipt::Arrivals;
+use crate::remote::Remote;
 use crate::shield::Shield;
 use crate::signals::SignalTracer;
 
@@ -216,7 +217,8 @@ impl Tracee {
 
     /// Delivers calls until the last descendant has ended. Call it on the thread that launched.
     pub fn run(self, handler: Arc<dyn Handler>) -> io::Result<()> {
-        let sink = Judged { context: Arc::clone(&self.context), handler };
+        let remote = (self.backend() == Backend::Ptrace).then(Mutex::default);
+        let sink = Judged { context: Arc::clone(&self.context), handler, remote };
         self.run_into(Arc::new(sink))
     }
 
@@ -241,13 +243,19 @@ impl Tracee {
 struct Judged {
     context: Arc<Context>,
     handler: Arc<dyn Handler>,
+    /// On the ptrace back end.
+    remote: Option<Mutex<Remote>>,
 }
 
 impl Sink for Judged {
     fn trap(&self, trap: Trap) {
-        if let Some(call) = dispatch::admit(&self.context, trap) {
-            self.handler.call(call);
+        let Some(call) = dispatch::admit(&self.context, trap) else { return };
+        if !self.remote.as_ref().is_some_and(|remote| crate::lock(remote).may_hang(&call)) {
+            return self.handler.call(call);
         }
+        let handler = Arc::clone(&self.handler);
+        // If it cannot start, the call is dropped, and so refused.
+        let _ = std::thread::Builder::new().name("receiver".into()).spawn(move || handler.call(call));
     }
 
     fn command(&self, event: CommandEvent) {

@@ -24,6 +24,7 @@ mod path;
 mod proc;
 mod process;
 mod receipt;
+mod remote;
 mod request;
 mod shield;
 mod signals;

@@ -35,6 +35,31 @@ pub enum Request {
     Unreadable { changes: bool, why: String },
 }
 
+impl Request {
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Request::Open { write: false, create: false, truncate: false, .. } | Request::Exec { .. })
+    }
+
+    /// The files that it names.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathArg> {
+        use Request::*;
+        let (first, second) = match self {
+            Rename { from, to, .. } | Link { from, to } => (Some(from), Some(to)),
+            Open { path, .. } | Truncate { path, .. } | Unlink { path } | Rmdir { path } | Symlink { path } => {
+                (Some(path), None)
+            }
+            Mkdir { path, .. } | Mknod { path, .. } | Chmod { path, .. } | Chown { path, .. } | Acl { path, .. } => {
+                (Some(path), None)
+            }
+            Xattr { path } | Times { path } | Exec { path, .. } | Connect { address: Address::Path(path), .. } => {
+                (Some(path), None)
+            }
+            Listen { .. } | Connect { .. } | Sync | Signal { .. } | Unreadable { .. } => (None, None),
+        };
+        first.into_iter().chain(second)
+    }
+}
+
 /// A process outside the run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outsider {

@@ -102,7 +102,7 @@ impl Resolver {
     /// the answer, since mounts, rights and security modules can each put another error first.
     pub fn futile(&self, request: &Request, errno: i32) -> Stop {
         match errno {
-            _ if self.dry_run.is_none() || only_reads(request) => Skip::Futile.into(),
+            _ if self.dry_run.is_none() || request.only_reads() => Skip::Futile.into(),
             // What is futile in a dry run's pretended tree may not be in the real one.
             0 => Stop::Substitute(Substitute::Success, None),
             errno => Stop::Fail(errno),
@@ -140,10 +140,6 @@ pub struct InheritedOutput {
     pub file: Inode,
     /// It holds content from before it was opened, as after `>>`.
     pub has_content: bool,
-}
-
-pub fn only_reads(request: &Request) -> bool {
-    matches!(request, Request::Open { write: false, create: false, truncate: false, .. } | Request::Exec { .. })
 }
 
 /// Whether the guard itself fails a call that is bound to fail for what stands at its paths. If it were released, a

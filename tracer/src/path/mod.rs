@@ -18,6 +18,7 @@ use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::CWD;
 
+pub(crate) use self::mounts::remote_mount_points;
 use self::mounts::{Aliases, MountNames};
 use self::stat::Located;
 pub use self::stat::Stat;
@@ -203,6 +204,13 @@ pub(crate) struct Caller<'a> {
 impl Caller<'_> {
     pub fn resolve(self, path: &PathArg) -> Result<Target, ResolveError> {
         self.resolve_quickly(path).map_or_else(|| self.walk(path), Ok)
+    }
+
+    /// Whether the path, taken at face value, lies in one of `folders`. No file system is asked.
+    pub fn is_written_within(self, path: &PathArg, folders: &[Vec<u8>]) -> bool {
+        let start = if path.is_absolute() { Ok(b"/".to_vec()) } else { host::read_link(CWD, self.link_to(path.base)) };
+        let whole = extend_lexically(start.unwrap_or_default(), components(&path.bytes));
+        folders.iter().any(|folder| mounts::below(&whole, folder).is_some())
     }
 
     /// The working directory, or an open file.

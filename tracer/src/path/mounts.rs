@@ -21,6 +21,17 @@ pub(super) fn of(id: i32) -> io::Result<Vec<Mount>> {
     Ok(proc::read(id, "mountinfo")?.split(|&byte| byte == b'\n').filter_map(parse).collect())
 }
 
+/// Where the host has file systems that wait for a server or for another program.
+pub(crate) fn remote_mount_points() -> Vec<Vec<u8>> {
+    const TYPES: [&[u8]; 9] = [b"fuse", b"nfs", b"cifs", b"smb", b"9p", b"ceph", b"afs", b"virtiofs", b"lustre"];
+    let is_remote = |line: &&[u8]| {
+        let kind = line.split(|&byte| byte == b' ').skip_while(|field| *field != b"-").nth(1).unwrap_or_default();
+        kind != b"fusectl" && TYPES.iter().any(|start| kind.starts_with(start))
+    };
+    let table = proc::read(proc::own_pid(), "mountinfo").unwrap_or_default();
+    table.split(|&byte| byte == b'\n').filter(is_remote).filter_map(parse).map(|mount| mount.point).collect()
+}
+
 fn parse(line: &[u8]) -> Option<Mount> {
     let mut fields = line.split(|&byte| byte == b' ');
     let id = str::from_utf8(fields.next()?).ok()?.parse().ok()?;

@@ -152,3 +152,19 @@ fn a_receipt_waits_for_the_call_to_return() {
         assert_eq!(watcher.join().unwrap(), (false, true));
     }
 }
+
+#[test]
+fn a_handler_that_is_stuck_holds_up_only_its_own_caller() {
+    let scene = scenes().next().unwrap();
+    let (stuck, second) = (scene.path("stuck"), scene.path("second"));
+    let script = "mkdir first & until [ -e stuck ]; do sleep 0.01; done; mkdir second; wait $!";
+    let outcome = scene.trace(sh(script), move |call| {
+        if names(&call, "first") {
+            File::create(&stuck).unwrap();
+            assert!(eventually(|| second.exists()));
+        }
+        call.allow();
+    });
+    outcome.ok();
+    assert!(scene.path("first").exists());
+}
