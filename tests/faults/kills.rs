@@ -89,7 +89,7 @@ fn a_regenerable_folder_that_was_changing_at_the_kill_is_left_as_it_is() {
 #[test]
 fn one_that_had_come_to_rest_is_restored() {
     let fixture = fixture!();
-    let resting = r#"until grep buffered ~/.local/state/agent-trace/runs/*/journal.jsonl | tail -n 1 | grep -qF '[]'
+    let resting = r#"until grep '^{"buffered' ~/.local/state/agent-trace/runs/*/journal.jsonl | tail -n 1 | grep -qF '[]'
         do sleep 0.05; done; : > $TMPDIR/ready; sleep 1000"#;
     undo_after_kill(&fixture, resting);
     assert_eq!(fixture.read("node_modules/old/50"), "50\n");

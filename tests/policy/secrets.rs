@@ -106,7 +106,7 @@ fn a_scan_that_follows_no_symlink_gets_no_key_whatever_its_name() {
             return open(argv[1], O_RDONLY | O_NOFOLLOW) < 0;
         }"#,
     );
-    fixture.write("~/.ssh/work", "key");
+    ["~/.ssh/work", ".env"].iter().for_each(|secret| drop(fixture.write(secret, "KEY=1")));
     let script = "scan src/a.c; fails scan ~/.ssh/work; fails scan .env; mv .env plain; fails scan plain";
     fixture.guarded_with(&["--allow", "rename:.env"], script).ok();
 }

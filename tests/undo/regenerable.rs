@@ -1,24 +1,26 @@
 //! The run's own files in regenerable folders, whose closing the guard does not watch for.
 
+use fixture::fixture;
+
 use crate::*;
 
 #[test]
 fn what_the_run_built_goes_without_a_caveat_however_late_it_was_written() {
     let fixture = fixture!();
-    let before = fixture.snapshot(".");
+    let before = fixture.snapshot(".").without_folder_times();
     run(&fixture, "mkdir build; exec 3> build/a; chmod +x build/a; mv build/a build/b; sleep 0.1; echo late >&3");
     let undone = undo(&fixture, &[]).ok();
     assert!(!undone.stdout.contains("open"), "{}", undone.stdout);
-    fixture.snapshot(".").assert_same(&before);
+    fixture.snapshot(".").without_folder_times().assert_same(&before);
 }
 
 #[test]
-fn an_edit_after_the_run_keeps_the_folder() {
+fn an_edit_after_the_run_is_spared() {
     let fixture = fixture!();
     run(&fixture, "mkdir build; echo 1 > build/a; echo 2 > build/b");
     fixture.sh("sleep 0.02; echo mine > build/a").ok();
-    undo(&fixture, &[]).any_status().prints("build");
-    assert_eq!((fixture.read("build/a").as_str(), fixture.read("build/b").as_str()), ("mine\n", "2\n"));
+    undo(&fixture, &[]).exits(1).prints("build/a");
+    assert_eq!((fixture.read("build/a").as_str(), fixture.exists("build/b")), ("mine\n", false));
 }
 
 #[test]
