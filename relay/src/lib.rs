@@ -38,33 +38,25 @@ pub trait Socket: Sync {
     fn close(&self, how: Shutdown);
 }
 
-impl Socket for UnixStream {
-    fn reader(&self) -> impl Read + Send {
-        self
-    }
+macro_rules! sockets {
+    ($($stream:ty),*) => {$(
+        impl Socket for $stream {
+            fn reader(&self) -> impl Read + Send {
+                self
+            }
 
-    fn writer(&self) -> impl Write + Send {
-        self
-    }
+            fn writer(&self) -> impl Write + Send {
+                self
+            }
 
-    fn close(&self, how: Shutdown) {
-        let _ = self.shutdown(how);
-    }
+            fn close(&self, how: Shutdown) {
+                let _ = self.shutdown(how);
+            }
+        }
+    )*};
 }
 
-impl Socket for TcpStream {
-    fn reader(&self) -> impl Read + Send {
-        self
-    }
-
-    fn writer(&self) -> impl Write + Send {
-        self
-    }
-
-    fn close(&self, how: Shutdown) {
-        let _ = self.shutdown(how);
-    }
-}
+sockets!(UnixStream, TcpStream);
 
 /// Serves one connection until both ends have closed, on this thread and one more. `made` is shared by all of a run's
 /// connections to this server. Fails, having passed nothing on, if that thread cannot start.
