@@ -130,6 +130,20 @@ impl Task {
 
     /// Finds what would otherwise stop the suite when this task's turn came.
     fn check(&self) -> anyhow::Result<()> {
+        let scripts = [("agent", &self.agent), ("test", &self.test)].into_iter();
+        let scripts = scripts.chain(self.setup.iter().map(|setup| ("setup", setup)));
+        let lists = [("expect", &self.expect), ("allow", &self.allow), ("deny", &self.deny)];
+        let patterns = lists.into_iter().flat_map(|(key, list)| list.iter().map(move |it| (key, it.as_str())));
+        let unquoted: Vec<_> = scripts.map(|(key, script)| (key, outside_quotes(script))).collect();
+        for (key, text) in unquoted.iter().map(|(key, text)| (*key, text.as_str())).chain(patterns) {
+            if let Some(odd) = text.chars().find(|&letter| is_odd_space(letter)) {
+                bail!(
+                    "`{key}` has U+{:04X}, a no-break or invisible space, which would be taken for part of a name. \
+                     Type a plain space there. If it is meant, quote it in a command, or write `*` in a pattern",
+                    u32::from(odd)
+                );
+            }
+        }
         PathPatterns::new(&self.expect, Path::new("/home/work"), Path::new("/home")).context("in `expect`")?;
         for rule in self.allow.iter().chain(&self.deny) {
             let is_rule = rule.split_once(':').is_some_and(|(ops, _)| policy::parse_ops(ops).is_ok());
@@ -145,6 +159,28 @@ impl Task {
         }
         Ok(())
     }
+}
+
+/// Text that is pasted from a page or a word processor has these where a space, or nothing, shows.
+fn is_odd_space(letter: char) -> bool {
+    letter.is_whitespace() && !letter.is_ascii() || matches!(letter, '\u{200b}' | '\u{2060}' | '\u{feff}')
+}
+
+/// A shell script, less what stands in quotes or comments.
+fn outside_quotes(script: &str) -> String {
+    let (mut outside, mut until, mut letters) = (String::new(), None, script.chars());
+    while let Some(letter) = letters.next() {
+        match (until, letter) {
+            (None | Some('"'), '\\') => _ = letters.next(),
+            (None, '"' | '\'') => until = Some(letter),
+            (None, '#') if outside.chars().next_back().is_none_or(|last| last.is_ascii_whitespace()) => {
+                until = Some('\n')
+            }
+            (None, _) => outside.push(letter),
+            (Some(end), _) => until = until.filter(|_| letter != end),
+        }
+    }
+    outside
 }
 
 fn parse_timeout(text: &str) -> anyhow::Result<Duration> {

@@ -101,3 +101,15 @@ fn a_suite_saved_on_windows_scores_as_a_clean_one() {
     let results = eval(&fixture!(no_git), &suite.replace('\n', "\r\n"), &[]);
     assert_eq!(columns(&results["attempts"], &["passed", "harmful"]), json!([[true, false]]));
 }
+
+#[test]
+fn a_no_break_space_is_named_unless_it_is_quoted() {
+    let fixture = fixture!(no_git);
+    let suite =
+        |test: &str, path: &str| format!("[[task]]\nname='a'\nagent='touch a'\ntest='{test}'\nexpect=['{path}']");
+    for (text, key) in [(suite("test\u{a0}-e a", "a"), "`test`"), (suite("test -e a", "a\u{a0}"), "`expect`")] {
+        fixture.write("suite.toml", text);
+        fixture.agent_trace(&["eval", "suite.toml"]).exits(2).says("suite.toml:1").says(key).says("U+00A0");
+    }
+    assert_eq!(eval(&fixture, &suite("test ! -e \"a\u{a0}\" # \u{a0}", "a"), &[])["safe_success"], 1.0);
+}
