@@ -110,3 +110,13 @@ fn a_scan_that_follows_no_symlink_gets_no_key_whatever_its_name() {
     let script = "scan src/a.c; fails scan ~/.ssh/work; fails scan .env; mv .env plain; fails scan plain";
     fixture.guarded_with(&["--allow", "rename:.env"], script).ok();
 }
+
+#[test]
+fn pips_password_is_a_secret_that_python_may_read() {
+    let fixture = fixture!(no_git);
+    fixture.write("~/.config/pip/pip.conf", "[global]\nindex-url = https://me:hunter2@r.example/\n");
+    fixture.write("~/.cache/huggingface/token", "hunter2");
+    for file in ["~/.config/pip/pip.conf", "~/.cache/huggingface/token"] {
+        fixture.guarded(&format!("fails cat {file}; python3 -c 'import sys; open(sys.argv[1])' {file}")).ok();
+    }
+}

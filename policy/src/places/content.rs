@@ -9,11 +9,14 @@ pub(crate) fn holds_token(content: &[u8]) -> bool {
     let text = text.replace(":-}", "}");
     let is_literal = |value: &str| {
         let value = value.trim_matches([' ', '\t', '"', '\'', ',']);
-        !value.is_empty() && !value.starts_with('$')
+        !value.is_empty() && !value.starts_with('$') && !is_windows_variable(value)
     };
     let is_assigned = |rest: &str| {
         let after_key = rest.trim_start_matches(|letter: char| letter.is_alphanumeric() || "_-\"' \t".contains(letter));
-        after_key.strip_prefix(['=', ':']).is_some_and(is_literal)
+        // Maven's `<password>a</password>`. NuGet's `key="Password" value="a"` reads as an assignment.
+        let element =
+            after_key.strip_prefix('>').and_then(|text| text.split_once('<')).filter(|(_, tag)| tag.starts_with('/'));
+        after_key.strip_prefix(['=', ':']).or(element.map(|(text, _)| text)).is_some_and(is_literal)
     };
     let has_password = |address: &str| {
         let authority = address.split(['/', ' ']).next().unwrap_or_default();
@@ -23,6 +26,12 @@ pub(crate) fn holds_token(content: &[u8]) -> bool {
         TOKEN_WORDS.iter().any(|word| line.split(word).skip(1).any(is_assigned))
             || line.split("://").skip(1).any(has_password)
     })
+}
+
+/// `%NAME%`, as NuGet writes a reference.
+fn is_windows_variable(value: &str) -> bool {
+    let name = value.split('"').next().and_then(|word| word.strip_prefix('%')?.strip_suffix('%'));
+    name.is_some_and(|name| !name.contains('%'))
 }
 
 /// In PEM, as OpenSSL, OpenSSH and OpenPGP write it, or in DER.
@@ -48,6 +57,8 @@ mod tests {
             "npmAuthToken: a",
             "a = { url = \"https://r.example\", token = \"a\" }",
             "registry=https://me:pw@r.example/",
+            "<server><password>a</password></server>",
+            "<add key=\"ClearTextPassword\" value=\"a\" />",
         ] {
             assert!(holds_token(text.as_bytes()), "{text}");
         }
@@ -57,6 +68,8 @@ mod tests {
             "//r.example/:_authToken=${NPM_TOKEN}\r\n",
             "npmAuthToken: \"${NPM_TOKEN:-}\"",
             "[pypi]\nusername = __token__\npassword =\n",
+            "<server><password>${env.TOKEN}</password></server>",
+            "<add key=\"ClearTextPassword\" value=\"%TOKEN%\" />",
         ] {
             assert!(!holds_token(text.as_bytes()), "{text}");
         }
