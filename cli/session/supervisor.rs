@@ -119,12 +119,13 @@ pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> 
 /// Forks the command, which waits at its `execve`, and leaves the supervisor in a session of its own, where no signal
 /// meant for the job reaches it.
 fn launch(plan: &Plan, inheritance: &Inheritance) -> Result<Tracee> {
-    let staying = policy::known::AGENTS.iter().map(|agent| agent.stay_variable).filter(|name| !name.is_empty());
+    let staying =
+        policy::known::AGENTS.iter().flat_map(|agent| agent.stay_variables).filter_map(|it| it.split_once('='));
     let mut launch = Launch {
         argv: plan.hooking.apply(&plan.argv),
         unreported: plan.hooking.unreported(),
         env: staying
-            .map(|name| (name.into(), "1".into()))
+            .map(|(name, value)| (name.into(), value.into()))
             .chain([(RUN_VARIABLE.into(), plan.id.clone().into())])
             .chain(plan.hooking.env.clone())
             .collect(),

@@ -45,8 +45,8 @@ tables! {
         reads_masked: bool = false,
         /// Names the tool call in the environment of the commands that it starts.
         tool_call_variable: Name = "",
-        /// Set to 1 in every run, as the agent could otherwise move its session to a service outside.
-        stay_variable: Name = "",
+        /// Each `NAME=VALUE` is set in every run, as the agent could otherwise move its session to a service outside.
+        stay_variables: Names = &[],
         /// First arguments with which no session starts.
         other_commands: Words = "",
         /// Options with which none starts, or one starts outside the run.
