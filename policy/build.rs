@@ -29,6 +29,7 @@ const KEYS: &[(&str, &str)] = &[
     ("devices", "PathTemplate"),
     ("env_loaders", "Name"),
     ("git_looking_commands", "Name"),
+    ("git_maintenance_commands", "Name"),
     ("git_programs", "Name"),
     ("go_betweens", "Name"),
     ("in_place_editors", "InPlaceEditor"),

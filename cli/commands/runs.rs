@@ -7,13 +7,13 @@ use std::process::ExitCode;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned, civil};
 use record::text::{command_line, printable, printable_json, size};
-use record::{Error, Mode, RunInfo, RunState, Text, Usage};
-use report::{Outline, one_line};
+use record::{Error, Mode, RunInfo, RunState, Straggler, Text, Usage};
+use report::{Outline, name_processes, one_line};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::select::{local_time, store};
-use crate::session::control;
+use crate::session::{control, left_running};
 use crate::{say, settings};
 
 #[derive(clap::Args)]
@@ -59,6 +59,7 @@ struct JsonRun<'a> {
     #[serde(flatten)]
     usage: Usage,
     pruned: bool,
+    left_running: Vec<Straggler>,
     #[serde(flatten)]
     outline: &'a Outline,
 }
@@ -103,6 +104,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         write_table(&mut out, &runs)?;
     }
     out.flush()?;
+    for (run, _) in runs.iter().filter(|(run, _)| !args.json && run.state == RunState::Live && run.status.is_some()) {
+        say(format_args!("`agent-trace stop {}` ends what that run left running", printable(&run.id)));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -126,6 +130,7 @@ fn json_run<'a>((run, outline): &'a (&RunInfo, Outline)) -> JsonRun<'a> {
         bytes: usage.total(),
         usage: *usage,
         pruned: *pruned,
+        left_running: left_running::of(run),
         outline,
     }
 }
@@ -169,5 +174,7 @@ fn row((run, outline): &(&RunInfo, Outline)) -> [String; 7] {
         (None, Mode::DryRun) => format!("[dry run] {}", command_line(&start.argv, 50)),
     };
     let prompt = outline.prompt.as_ref().map(|prompt| format!("  > {}", one_line(prompt, 50))).unwrap_or_default();
-    [run.id.clone(), local_time(start.time), state, size, folder, outline.changes(), command + &prompt]
+    let left = Some(left_running::of(run)).filter(|left| !left.is_empty());
+    let left = left.map(|left| format!("  [left running: {}]", name_processes(&left, 2))).unwrap_or_default();
+    [run.id.clone(), local_time(start.time), state, size, folder, outline.changes(), command + &prompt + &left]
 }

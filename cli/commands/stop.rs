@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::select::{select_run, store};
 use crate::say;
-use crate::session::control;
+use crate::session::{control, left_running};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,8 +23,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let here = live.iter().find(|run| run.start().project.as_ref().map(|path| path.as_path()) == project.as_deref());
     let run = select_run(&store, args.run.as_deref().or(here.map(|run| run.id())))?;
     if run.is_live() {
+        let left = if run.has_left_processes() { left_running::processes(run.start()) } else { Vec::new() };
         control::stop(&run)?;
         say(format_args!("run {} was stopped", run.id()));
+        if !left.is_empty() {
+            say(format_args!("that ended {}", report::name_processes(&left, 4)));
+        }
     } else {
         say(format_args!("run {} had already ended", run.id()));
     }

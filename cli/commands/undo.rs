@@ -18,12 +18,13 @@ use super::changes::expected as path_patterns;
 use super::output::{as_json, write_to};
 use super::select::{local_time, select_run, store};
 use super::turns::Part;
-use crate::session::control;
 use crate::session::undo::{UndoRequest, note_for_model, ranges_of, start_of_undo};
+use crate::session::{control, left_running};
 use crate::{is_broken_pipe, say, settings};
 
 /// A supervisor outlasts its command by a moment.
 const TIME_TO_END: Duration = Duration::from_secs(2);
+const TIME_FOR_GIT: Duration = Duration::from_secs(120);
 const LONG_WORK: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
@@ -118,7 +119,7 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
     let is_whole = run.start().undoes.is_none() && scope.paths.is_none() && scope.calls.is_none();
     let id = original_run.id();
     let advice = format!("end it with `agent-trace stop {id}`, or take back a part with --turn, --path or --window");
-    let obstacle = (is_whole && stays_live(&original_run)).then(|| format!("run {id} is still live: {advice}"));
+    let obstacle = (is_whole && is_at_work(&original_run)).then(|| format!("run {id} is still live: {advice}"));
     if control::is_traced() && !(options.apply && obstacle.is_some()) {
         return ask_supervisor(run, &scope, paths, options);
     }
@@ -139,6 +140,9 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
     // A reader that has left must not hide a conflict from the exit status.
     show(&result, options).or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
     explain_empty_result(&result, store, run, &scope);
+    if !result.problems.is_empty() && original_run.has_left_processes() {
+        say(format_args!("run {id} has left programs running; `agent-trace stop {id}` ends them"));
+    }
     if let Some(id) = result.recorded_as.as_ref().filter(|_| !result.changes_nothing()) {
         let reverse = if run.start().undoes.is_some() { format!("undo {id}") } else { format!("redo {}", run.id()) };
         say(format_args!("recorded as run {id}; `agent-trace {reverse}` takes it back"));
@@ -227,6 +231,26 @@ fn last_with_work(store: &Store, run: &Run) -> Option<Run> {
     alike.filter_map(|other| store.run(&other.id).ok()).find(|other| has_work_left(store, other))
 }
 
+/// Whether its command is still running. From inside a run, no other can be paused, so any process counts there.
+fn is_at_work(run: &Run) -> bool {
+    let has_exited = || run.has_left_processes() && !control::is_traced();
+    !has_exited() && stays_live(run) && !has_exited()
+}
+
+/// Midway, git has made packs that undo would remove, and is about to delete those that they replace.
+fn wait_for_git(run: &Run) -> anyhow::Result<()> {
+    let (start, mut has_said) = (Instant::now(), false);
+    while let Some(git) = left_running::processes(run.start()).iter().find(|it| it.is_git_maintenance()) {
+        let command = command_line(&git.argv, 60);
+        ensure!(start.elapsed() < TIME_FOR_GIT, "`{command}` is still running in run {}; try again later", run.id());
+        if !std::mem::replace(&mut has_said, true) {
+            say(format_args!("waiting for git to finish `{command}`"));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
 fn stays_live(run: &Run) -> bool {
     let start = Instant::now();
     while run.is_live() && start.elapsed() < TIME_TO_END {
@@ -237,6 +261,9 @@ fn stays_live(run: &Run) -> bool {
 
 fn apply(store: &Store, run: &Run, original_run: &Run, scope: &Scope) -> anyhow::Result<UndoResult> {
     let lock = UndoLock::acquire(store, || say("waiting for another undo to finish"))?;
+    if original_run.is_live() {
+        wait_for_git(original_run)?;
+    }
     let _paused = match original_run.is_live().then(|| control::pause(original_run)) {
         Some(Err(error)) if stays_live(original_run) => return Err(error.context("cannot hold the live run's calls")),
         paused => paused,

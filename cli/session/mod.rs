@@ -14,6 +14,7 @@ mod editor;
 mod front;
 mod host;
 pub mod jobs;
+pub mod left_running;
 mod lineage;
 mod link;
 mod notifier;

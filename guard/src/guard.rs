@@ -61,7 +61,10 @@ impl Guard {
             let argv: Vec<_> = words.map(|word| OsStringExt::from_vec(word.to_vec())).collect();
             Some(Straggler { pid, argv: recordable(&argv) })
         };
-        let left_running = left_running.into_iter().filter_map(straggler).collect();
+        let mut left_running: Vec<_> = left_running.into_iter().filter_map(straggler).collect();
+        // git's maintenance ends by itself, with all that it starts.
+        let tidying: Vec<_> = left_running.iter().filter(|it| it.is_git_maintenance()).map(|it| it.pid).collect();
+        left_running.retain(|it| !tidying.iter().any(|&git| git == it.pid || tracer::descends_from(it.pid, git)));
         self.pipeline().committer().write(Entry::Exit(Exit { time: Timestamp::now(), status, left_running }));
     }
 

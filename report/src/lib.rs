@@ -39,7 +39,7 @@ pub use listing::{ListedFile, Listing};
 pub use outline::Outline;
 pub use refusals::{Refusal, refusal_line};
 pub use side_effects::SideEffects;
-pub use summary::{Summary, note_rewrites, summary};
+pub use summary::{Summary, name_processes, note_rewrites, summary};
 pub use timeline::Timeline;
 pub use turns::{ToolUse, Turn, TurnChanges, Turns, one_line};
 pub use windows::window_calls;

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use policy::{Kind, Op, PathPatterns, Place, Verdict};
 use record::replay::ChangeKind;
 use record::text::{command_line, count, printable, shell_word};
-use record::{Call, Entry, Exit, Mode, Run, Start, Unkept};
+use record::{Call, Detail, Entry, KeptHow, Mode, Run, Start, Straggler, Unkept};
+use rustc_hash::FxHashMap;
 
 use crate::Result;
 use crate::churn::Churn;
@@ -109,13 +110,15 @@ pub fn summary(run: &Run, more_may_come: impl FnMut() -> bool) -> Result<Summary
     summary.say_some("no undo", others.into_iter().map(|it| it.what).collect(), SHOWN, &format!("timeline {id}"));
     summary.say_some("note", notes, SHOWN_NOTES, &format!("timeline {id}"));
     summary.say_some("warning", read.warnings, SHOWN, &format!("log {id}"));
-    let is_running = !read.has_ended && read.exit.as_ref().is_some_and(|exit| !exit.left_running.is_empty());
-    summary.say("running", read.exit.filter(|_| is_running).map(|exit| still_running(&exit, &id)));
+    if let Some(exit) = read.exit.filter(|exit| !read.has_ended && !exit.left_running.is_empty()) {
+        let processes = name_processes(&exit.left_running, SHOWN);
+        summary.say("running", format!("{processes}, still guarded; to end: agent-trace stop {id}"));
+    }
     if has_changes && start.mode != Mode::DryRun {
-        let kept = (backups.files > 0).then(|| format!("  (kept: {})", amount(backups.files, backups.bytes)));
-        let stop = if is_running { "once those have ended: " } else { "" };
+        let (files, bytes) = backups.kept(run);
+        let kept = (files > 0).then(|| format!("  (kept: {})", amount(files, bytes)));
         summary.say("review", format!("agent-trace review {id}"));
-        summary.say("to undo", format!("{stop}agent-trace undo {id}{}", kept.unwrap_or_default()));
+        summary.say("to undo", format!("agent-trace undo {id}{}", kept.unwrap_or_default()));
     }
     Ok(summary)
 }
@@ -205,10 +208,11 @@ fn is_index(path: &record::Text) -> bool {
     path.as_bytes().ends_with(b"/index")
 }
 
-fn still_running(exit: &Exit, id: &str) -> String {
-    let name = |process: &record::Straggler| format!("{} (pid {})", command_line(&process.argv, 40), process.pid);
-    let named: Vec<_> = exit.left_running.iter().take(SHOWN).map(name).collect();
-    format!("{}, still guarded; to end: agent-trace stop {id}", some_of(&named, exit.left_running.len() as u64))
+/// The first `most` of them, and how many more there are.
+pub fn name_processes(processes: &[Straggler], most: usize) -> String {
+    let name = |process: &Straggler| format!("{} (pid {})", command_line(&process.argv, 40), process.pid);
+    let named: Vec<_> = processes.iter().take(most).map(name).collect();
+    some_of(&named, processes.len() as u64)
 }
 
 /// What was kept, and what undo cannot bring back.
@@ -216,6 +220,10 @@ fn still_running(exit: &Exit, id: &str) -> String {
 struct Backups {
     files: u64,
     bytes: u64,
+    /// The size of each copy, by its name in the store. Several calls may share one.
+    copies: FxHashMap<String, u64>,
+    /// Copies that were made for an open which may have changed nothing. The run's end then drops them.
+    may_be_dropped: Vec<String>,
     lost: Sample,
     first_cause: Option<String>,
     regenerable: u64,
@@ -261,12 +269,28 @@ impl Backups {
                 Some(Unkept::Disposable) if call.place == Some(Place::Regenerable) && !call.own => {
                     self.regenerable += 1
                 }
-                None if state.kept.is_some() && (Churn::of(call).is_none() || call.place == Some(Place::Temp)) => {
+                None if Churn::of(call).is_none() || call.place == Some(Place::Temp) => {
+                    let Some(kept) = &state.kept else { continue };
+                    if kept.how != KeptHow::Link {
+                        if self.copies.insert(kept.file.clone(), state.size).is_some() {
+                            continue;
+                        }
+                        if call.detail != Some(Detail::Truncate) {
+                            self.may_be_dropped.push(kept.file.clone());
+                        }
+                    }
                     (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(state.size));
                 }
                 _ => {}
             }
         }
+    }
+
+    /// How many files the store holds, and their size.
+    fn kept(&self, run: &Run) -> (u64, u64) {
+        let dropped = self.may_be_dropped.iter().filter(|file| !run.folder().join(file).exists());
+        let sizes = dropped.filter_map(|file| self.copies.get(file));
+        sizes.fold((self.files, self.bytes), |(files, bytes), size| (files - 1, bytes.saturating_sub(*size)))
     }
 
     fn say_beyond_undo(&self, summary: &mut Summary) {

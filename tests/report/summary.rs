@@ -71,3 +71,10 @@ fn processes_left_running_are_named() {
     let output = fixture.guarded("sleep 100 > /dev/null 2>&1 &").ok();
     output.says("sleep 100 (pid ").says("agent-trace stop ");
 }
+
+#[test]
+fn a_copy_that_was_dropped_as_unchanged_does_not_count_as_kept() {
+    let fixture = fixture!(no_git);
+    fixture.sh("echo 1 > a; echo 22 > b; sleep 0.05").ok();
+    fixture.guarded("true <> b; true <> b; rm a").ok().says("(kept: 1 file, 2 B)");
+}

@@ -9,6 +9,7 @@ mod faults;
 mod git;
 mod git_formats;
 mod git_random;
+mod left_running;
 mod links;
 mod narrowing;
 mod only_copies;

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use crate::backend::Trap;
-use crate::process::descends_from;
+use crate::process::{descendants, descends_from};
 use crate::request::Outsider;
 use crate::shield::{PIDFD_SIGNAL_PROCESS_GROUP, group_of, pidfd_target};
 use crate::table::{Aim, HARMLESS_SIGNALS};
@@ -76,6 +76,12 @@ pub fn is_left_running(pid: i32) -> bool {
         let [own, parents] = [sentinel.pid, sentinel.ppid].map(|pid| proc::read(pid, "cmdline").ok());
         own.is_some() && own != parents
     })
+}
+
+/// The processes below `supervisor`, parents first. None if that pid is no supervisor's, as in another pid namespace.
+pub fn processes_of_run(supervisor: i32) -> Vec<i32> {
+    let is_one = proc::stat(supervisor).is_ok_and(|it| it.comm.as_bytes() == SUPERVISOR_NAME.to_bytes());
+    if is_one { descendants(supervisor) } else { Vec::new() }
 }
 
 pub fn signal_name(signal: i32) -> String {

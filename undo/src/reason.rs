@@ -49,6 +49,10 @@ pub(crate) enum Reason {
     /// A new folder holds this entry of someone else's.
     NotEmpty(OsString),
     OpenForWriting,
+    /// A socket, FIFO or working directory of a process that the run left running.
+    InUse,
+    /// Of a database server that the run left running.
+    ServerData,
     DatabaseInUse,
     /// It is in use, and stopping the program will not be enough.
     DatabaseInUseAndChanged,
@@ -118,6 +122,8 @@ impl Reason {
             | Self::NameNotVacated
             | Self::NotEmpty(_)
             | Self::OpenForWriting
+            | Self::InUse
+            | Self::ServerData
             | Self::DatabaseInUse
             | Self::DatabaseInUseAndChanged
             | Self::DatabaseLogWritten(_)

@@ -328,6 +328,15 @@ pub struct Straggler {
     pub argv: Vec<Text>,
 }
 
+impl Straggler {
+    /// Whether it is git tidying a repository, which ends by itself.
+    pub fn is_git_maintenance(&self) -> bool {
+        let [program, command, ..] = &self.argv[..] else { return false };
+        program.as_path().ends_with("git")
+            && policy::known::matches_any(policy::known::GIT_MAINTENANCE_COMMANDS, command.as_bytes())
+    }
+}
+
 /// The last process has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct End {

@@ -66,6 +66,12 @@ impl Run {
         is_live(&self.folder)
     }
 
+    /// Whether it is live only because of processes that its command left running.
+    pub fn has_left_processes(&self) -> bool {
+        let exit = |mut entries: Entries| entries.next_where(|line| line.starts_with(b"{\"exit\""));
+        self.is_live() && matches!(self.entries().ok().and_then(exit), Some(Ok(Entry::Exit(_))))
+    }
+
     /// Every entry, from the `start` line on.
     pub fn entries(&self) -> Result<Entries> {
         Entries::open(&self.folder.join(JOURNAL))

@@ -28,10 +28,11 @@ pub(crate) fn resolve(selection: &Selection, inspector: &mut Inspector, draft: D
     dependencies::require_free_names(selection.tree, inspector, placement, &mut steps);
     later_work::explain(selection, inspector, &mut steps);
     databases::keep_together(selection, inspector, &inodes, &mut steps);
-    open_files::spare(selection, inspector.disk, &inodes, &mut steps);
+    let data_in_use = open_files::spare(selection, inspector.disk, &inodes, &mut steps);
     let mut reviews = repositories::review(selection, inspector, placement, &mut steps);
     let mut findings = groups::skip_dependents_and_groups(selection, inspector, placement, &mut steps, &mut reviews);
     later_work::explain_refs(selection, &mut findings);
+    findings.extend(data_in_use);
     let ref_files = reviews.into_values().flatten().flatten().collect();
     drop_harmless_conflicts(selection, &mut steps);
     findings.extend(destroyed_foreign_changes(selection, &steps));

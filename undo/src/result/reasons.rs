@@ -25,6 +25,8 @@ impl fmt::Display for Reason {
             Self::NameTakenSince => write!(f, "someone else has put something there since"),
             Self::NameNotVacated => write!(f, "its name is taken by something that stays"),
             Self::NotEmpty(name) => write!(f, "it holds {}, which someone else put there", printable(name)),
+            Self::InUse => write!(f, "a program that the run left running uses it; stop that, and undo again"),
+            Self::ServerData => write!(f, "a database server is running on this data; stop it, and undo again"),
             Self::OpenForWriting => write!(f, "a program has it open for writing; stop it, and undo again"),
             Self::OtherNamesNotFound => {
                 write!(f, "its other hard links were not found as the run left them, and keep what the run changed")
