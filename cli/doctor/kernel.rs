@@ -89,6 +89,15 @@ fn yama_scope(scope: &str) -> Check {
     }
 }
 
+/// Only for root without `CAP_SYS_PTRACE`.
+pub fn other_users() -> Option<Check> {
+    tracer::lacks_ptrace_capability().then(|| {
+        Check::new(Status::Warn, "su", "without CAP_SYS_PTRACE, a process that changes its user is harder to read")
+            .so("su, gosu and apt work, but a process that changes only some of its ids has its changes refused; \
+             start the container with --cap-add SYS_PTRACE")
+    })
+}
+
 pub fn io_uring() -> Check {
     match tracer::has_io_uring() {
         true => Check::new(Status::Ok, "io_uring", "available, but its work cannot be seen")

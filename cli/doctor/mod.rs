@@ -72,6 +72,7 @@ pub fn examine(chosen: Option<Backend>) -> Diagnosis {
 fn try_everything(chosen: Option<Backend>, checks: &mut Vec<Check>) -> Option<(Backend, tracer::Probe)> {
     let taken = kernel::backends(chosen, checks);
     checks.extend([kernel::yama(), kernel::io_uring()]);
+    checks.extend(kernel::other_users());
     let settings = setup::settings(checks);
     storage::examine(settings.as_ref(), checks);
     taken

@@ -217,7 +217,7 @@ fn warnings(policy: &Policy, lookups: &Lookups, project: Option<&Path>, cwd: &Pa
 
 /// The home directory, free of symlinks.
 pub fn home() -> anyhow::Result<PathBuf> {
-    let home = std::env::home_dir().context("cannot tell the home directory; set HOME")?;
+    let home = tracer::sys::passwd::home_dir().context("cannot tell the home directory; set HOME")?;
     ensure!(home.is_absolute(), "HOME must be an absolute path, not {}", printable(&home));
     Ok(real_path(&home))
 }

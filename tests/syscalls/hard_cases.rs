@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use fixture::{Fixture, fixture};
 
-use crate::raw::guarded_under_listener;
+use crate::raw::{commands, guarded_under_listener, with_raw};
 
 /// Asserts that `~/other/a` is whole, and that the run's refusals name it as the host does.
 #[track_caller]
@@ -165,4 +165,12 @@ fn a_signal_to_everyone_fails_unless_a_pid_namespace_bounds_it() {
     let script = "kill -WINCH -1 || echo refused; unshare -pf sh -c 'sleep 600 & kill -WINCH -1 && echo sent'";
     let output = fixture.spawn(&["unshare", "-rpf", "--mount-proc", "agent-trace", "--", "sh", "-ec", script]).wait();
     assert_eq!(output.ok().stdout, "refused\nsent\n");
+}
+
+#[test]
+fn the_deletion_of_a_subvolume_is_refused_with_another_way_to_do_it() {
+    let fixture = with_raw();
+    let (_, command) = commands("ioctl", "3 0x5000940f %00").next().unwrap();
+    fixture.guarded(&format!("{command} 3<.")).ok().prints("-13").says("btrfs subvolume").says("rm -r");
+    assert_eq!(fixture.refusals()[0]["op"], "delete");
 }

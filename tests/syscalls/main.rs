@@ -1,6 +1,7 @@
 //! Every row of the syscall table as a raw call under the real binary, and the ways round a filter.
 #![allow(clippy::unwrap_used)]
 
+mod containers;
 mod hard_cases;
 mod held;
 mod manual;

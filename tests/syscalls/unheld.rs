@@ -1,7 +1,7 @@
 //! The calls that the filter or the tracer answers without asking the policy.
 
 use fixture::Output;
-use libc::{EBUSY, EFAULT, EINVAL, ENOSYS, EPERM, ESRCH};
+use libc::{EACCES, EBADF, EBUSY, EFAULT, EINVAL, ENOSYS, EPERM, ESRCH};
 
 use crate::raw::{commands, guarded_under_listener, with_raw};
 
@@ -25,11 +25,19 @@ const ANSWERED: &[(&str, &str, i32)] = &[
     ("rt_sigaction", "17 %00 0 8", 0),
     // `PTRACE_SEIZE` of a thread that cannot exist.
     ("ptrace", "0x4206 0x7fffffff 0 0", ESRCH),
+    // The two requests that delete a btrfs subvolume, and the one that makes one.
+    ("ioctl", "99 0x5000940f 0", EACCES),
+    ("ioctl", "99 0x5000943f 0", EACCES),
+    ("ioctl", "99 0x5000940e 0", EBADF),
     // With `CLONE_THREAD` alone, the flags are invalid.
     ("clone", "0x10000 0", EINVAL),
 ];
 
 const ANSWERED_WITH_PLAIN_STOPS: &[(&str, &str, i32)] = &[("clone", "0x810000 0", EPERM), ("clone3", "0 0", ENOSYS)];
+
+/// They are given an invalid id. `containers` has them change ids.
+const ID_CHANGES: &[&str] =
+    &["setuid", "setgid", "setreuid", "setregid", "setresuid", "setresgid", "setfsuid", "setfsgid"];
 
 /// Made with null arguments, so that they fail. `hard_cases` has them succeed.
 const RELEASED: &[&str] = &[
@@ -59,7 +67,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     let answered = ANSWERED.iter().chain(ANSWERED_WITH_PLAIN_STOPS).map(|(name, ..)| *name);
     // scripts/power-cut makes `sync`.
     let syncs = SYNCS.iter().map(|(name, _)| *name).chain(["sync"]);
-    SIGNALS.iter().map(|(name, _)| *name).chain(answered).chain(RELEASED.iter().copied()).chain(syncs)
+    SIGNALS.iter().map(|(name, _)| *name).chain(answered).chain(RELEASED.iter().chain(ID_CHANGES).copied()).chain(syncs)
 }
 
 /// Runs the calls as one script, and compares each result.
@@ -99,6 +107,17 @@ fn mount_calls_get_the_kernels_own_answer() {
     let script: String =
         RELEASED.iter().flat_map(|name| commands(name, "0")).map(|(_, command)| command + "\n").collect();
     assert_eq!(fixture.guarded(&script).ok().stdout, fixture.sh(&script).ok().stdout);
+}
+
+#[test]
+fn id_calls_get_the_kernels_own_answer() {
+    let fixture = with_raw();
+    let calls = ID_CHANGES.iter().flat_map(|name| commands(name, "-1 -1 -1"));
+    let script: String = calls.map(|(_, command)| command + "\n").collect();
+    // Root in a user namespace, less the capability, has these calls trapped.
+    fixture.write("calls", script);
+    let run = |guard| format!("unshare -r setpriv --bounding-set=-sys_ptrace {guard} sh -e calls");
+    assert_eq!(fixture.sh(&run("agent-trace --")).ok().stdout, fixture.sh(&run("")).ok().stdout);
 }
 
 #[test]

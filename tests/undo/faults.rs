@@ -11,7 +11,7 @@ fn kill_after(fixture: &Fixture, verb: &str, lines: usize) {
     let mut command = fixture.spawn(&["agent-trace", verb, "--apply"]);
     let written = |run: std::path::PathBuf| std::fs::read_to_string(run.join("journal.jsonl")).unwrap_or_default();
     let start = std::time::Instant::now();
-    while command.is_running() && start.elapsed() < fixture::TIME_LIMIT {
+    while command.is_running() && start.elapsed() < fixture::time_limit() {
         if Some(runs()).filter(|run| *run != earlier).is_some_and(|run| written(run).lines().count() >= lines) {
             command.signal(libc::SIGKILL);
             break;

@@ -5,11 +5,11 @@ use nix::errno::Errno;
 use crate::backend::Trap;
 use crate::memory::{Memory, little_endian};
 use crate::request::{Base, Last, PathArg, Request};
-use crate::socket;
 use crate::table::{
-    Abi, CHANGING_OPEN_FLAGS, Form, HARMLESS_OPEN_FLAGS, Operation, SOCKETCALL_BIND, SOCKETCALL_CONNECT,
-    SOCKETCALL_LISTEN,
+    Abi, CHANGING_OPEN_FLAGS, DELETE_SUBVOLUME, Form, HARMLESS_OPEN_FLAGS, Operation, SOCKETCALL_BIND,
+    SOCKETCALL_CONNECT, SOCKETCALL_LISTEN,
 };
+use crate::{socket, users};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 const XATTR_NAME_LIMIT: usize = 256;
@@ -28,6 +28,7 @@ pub(crate) enum Decoded {
 }
 
 pub(crate) fn decode(trap: &Trap, operation: Operation, form: Form, trap_reads: bool) -> Decoded {
+    let _ids = users::borrow_ids(trap.thread);
     let mut decoder = Decoder { trap, memory: Memory(trap.thread), form, next: 0, trap_reads, open_flags: None };
     let request = match decoder.request(operation) {
         Ok(Some(request)) => request,
@@ -37,7 +38,12 @@ pub(crate) fn decode(trap: &Trap, operation: Operation, form: Form, trap_reads: 
         }
         Err(error) => Request::Unreadable {
             changes: decoder.open_flags.is_none_or(open_changes),
-            why: format!("cannot read the memory of process {}: {}", trap.thread, error.desc()),
+            why: format!(
+                "cannot read the memory of process {}: {}{}",
+                trap.thread,
+                error.desc(),
+                users::advice(trap.thread)
+            ),
         },
     };
     Decoded::Hold { request, open_flags: decoder.open_flags.unwrap_or(0) }
@@ -118,6 +124,12 @@ impl Decoder<'_> {
             Operation::Listen => return Ok(socket::listen_request(self.trap.thread, self.word() as i32)),
             Operation::Connect => return self.connect(self.trap.args[0], self.trap.args[1], self.trap.args[2]),
             Operation::Socketcall => return self.socketcall(),
+            Operation::Ioctl if DELETE_SUBVOLUME.contains(&(self.trap.args[1] as i32)) => Request::Unreadable {
+                changes: true,
+                why: "the files of a btrfs subvolume that is deleted whole cannot be kept; delete it with `rm -r`"
+                    .into(),
+            },
+            Operation::Ioctl => return Ok(None),
             Operation::Sync => Request::Sync,
             Operation::SyncWith(argument, flags) => {
                 return Ok(flags

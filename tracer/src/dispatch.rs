@@ -10,6 +10,7 @@ use crate::held::HeldCall;
 use crate::request::Request;
 use crate::table::{Syscall, Treatment};
 use crate::targets::outsiders;
+use crate::users;
 
 /// The call, if it is for the handler. Any other is answered here.
 pub(crate) fn admit(context: &Arc<Context>, trap: Trap) -> Option<HeldCall> {
@@ -50,6 +51,13 @@ pub(crate) fn admit(context: &Arc<Context>, trap: Trap) -> Option<HeldCall> {
                 return None;
             }
             None => Answer::Allow,
+        },
+        Some((_, Treatment::FollowIds(count))) if users::note_call(&trap, count) => match &context.signals {
+            Some(signals) => {
+                signals.on_id_change(trap);
+                return None;
+            }
+            None => Answer::AllowIdChange,
         },
         _ => Answer::Allow,
     };

@@ -15,8 +15,8 @@ use seccompiler::{
 use crate::backend::{Method, Trap};
 use crate::shield::Shield;
 use crate::table::{
-    Abi, Aim, CHANGING_OPEN_FLAGS, Form, HARMLESS_OPEN_FLAGS, HARMLESS_SIGNALS, Operation, SOCKETCALL_BIND,
-    SOCKETCALL_CONNECT, SOCKETCALL_LISTEN, SYSCALLS, Syscall, Treatment,
+    Abi, Aim, CHANGING_OPEN_FLAGS, DELETE_SUBVOLUME, Form, HARMLESS_OPEN_FLAGS, HARMLESS_SIGNALS, Operation,
+    SOCKETCALL_BIND, SOCKETCALL_CONNECT, SOCKETCALL_LISTEN, SYSCALLS, Syscall, Treatment,
 };
 
 const NUMBER_OFFSET: u32 = 0;
@@ -90,6 +90,10 @@ impl Spec<'_> {
             Treatment::Hold(Operation::SyncWith(argument, flags), _) => {
                 self.trap(flags.iter().map(|&flag| vec![has_bit(argument, flag)]).collect())
             }
+            Treatment::Hold(Operation::Ioctl, _) => {
+                self.trap(DELETE_SUBVOLUME.map(|request| vec![equals(1, request)]).into())
+            }
+            Treatment::FollowIds(_) if crate::users::lacks_ptrace_capability() => self.trap(vec![]),
             Treatment::Hold(..) | Treatment::NoteMounts => self.trap(vec![]),
             Treatment::Shield(aim, signal) => self.trap(self.signals(aim, signal)),
             Treatment::NoteHandler if self.method == Method::Notify => self.trap(vec![sets_action()]),
@@ -110,6 +114,7 @@ impl Spec<'_> {
             Treatment::NoOpaqueClone if plain_stops => Some((errno(libc::ENOSYS), vec![])),
             Treatment::NoteHandler
             | Treatment::YieldToDebugger
+            | Treatment::FollowIds(_)
             | Treatment::NoUntracedChild
             | Treatment::NoOpaqueClone => None,
         }

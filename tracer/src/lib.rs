@@ -33,6 +33,7 @@ mod standby;
 pub mod sys;
 mod table;
 mod targets;
+mod users;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -50,6 +51,7 @@ pub use sys::lease::{has_writers, is_open_elsewhere};
 pub use sys::uring::has_io_uring;
 pub use table::{Abi, SYSCALLS, Syscall};
 pub use targets::{SENTINEL_NAME, SUPERVISOR_NAME, is_left_running, processes_of_run, signal_name};
+pub use users::lacks_ptrace_capability;
 
 /// Calls must still be answered after a panic elsewhere, if only with a refusal.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

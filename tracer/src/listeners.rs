@@ -56,6 +56,7 @@ pub fn listeners(is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Listener> {
 }
 
 fn socket_inodes(pid: i32) -> Vec<u64> {
+    let _ids = crate::users::borrow_ids(pid);
     let inode = |descriptor| {
         let link = std::fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()?;
         link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()

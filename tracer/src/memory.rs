@@ -8,6 +8,8 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
+use crate::users;
+
 /// The smallest page size. A read that stays within such a block succeeds or fails whole.
 const BLOCK: usize = 4096;
 /// Most paths are shorter, and a short read is cheaper.
@@ -23,12 +25,14 @@ pub(crate) struct Memory(pub i32);
 impl Memory {
     pub fn read(self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
         let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+        let _ids = users::borrow_ids(self.0);
         let count = process_vm_readv(Pid::from_raw(self.0), &mut [IoSliceMut::new(buffer)], &[remote])?;
         if count == remote.len { Ok(()) } else { Err(Errno::EFAULT) }
     }
 
     pub fn write(self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let _ids = users::borrow_ids(self.0);
         let count = process_vm_writev(Pid::from_raw(self.0), &[IoSlice::new(bytes)], &[remote])?;
         if count == remote.len { Ok(()) } else { Err(Errno::EFAULT) }
     }

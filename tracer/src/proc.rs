@@ -48,6 +48,7 @@ pub(crate) fn thread_group(thread: i32) -> io::Result<i32> {
 
 /// Whether the thread is in the supervisor's namespace of this kind.
 pub(crate) fn shares_namespace(thread: i32, kind: &str) -> io::Result<bool> {
+    let _ids = crate::users::borrow_ids(thread);
     match std::fs::read_link(format!("/proc/self/ns/{kind}")) {
         Ok(ours) => Ok(std::fs::read_link(format!("/proc/{thread}/ns/{kind}"))? == ours),
         // The kernel was built without namespaces of this kind.

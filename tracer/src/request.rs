@@ -31,7 +31,7 @@ pub enum Request {
     Sync,
     /// It would end or stop `targets`, of which there is at least one.
     Signal { signal: i32, targets: Vec<Outsider> },
-    /// The arguments could not be read. `changes` is false if the call is known to be a read-only open.
+    /// What the call would reach cannot be told. `changes` is false if the call is known to be a read-only open.
     Unreadable { changes: bool, why: String },
 }
 

@@ -77,6 +77,7 @@ pub(crate) fn group_of(id: i32) -> Option<i32> {
 /// The process behind a pidfd, or behind an open `/proc/PID`, which serves as one.
 pub(crate) fn pidfd_target(caller: i32, descriptor: i32) -> Option<i32> {
     proc::Fields::read(caller, &format!("fdinfo/{descriptor}")).ok()?.number("Pid").or_else(|| {
+        let _ids = crate::users::borrow_ids(caller);
         let folder = std::fs::read_link(format!("/proc/{caller}/fd/{descriptor}")).ok()?;
         folder.strip_prefix("/proc").ok()?.to_str()?.parse().ok()
     })

@@ -64,6 +64,7 @@ fn protocol_name(thread: i32, descriptor: i32) -> Result<[u8; 32], Errno> {
 
 /// The same open file as the thread's descriptor.
 pub(crate) fn borrow(thread: i32, descriptor: i32) -> io::Result<OwnedFd> {
+    let _ids = crate::users::borrow_ids(thread);
     let pid = Pid::from_raw(proc::thread_group(thread)?).ok_or(Errno::SRCH)?;
     let file = pidfd_getfd(pidfd_open(pid, PidfdFlags::empty())?, descriptor, PidfdGetfdFlags::empty())?;
     // A thread can have a table of descriptors that is not its process's.

@@ -78,6 +78,8 @@ pub(crate) enum Operation {
     Sync,
     /// Syncs only if the argument of this index has one of these flags.
     SyncWith(usize, &'static [i32]),
+    /// Only the requests that delete a subvolume.
+    Ioctl,
 }
 
 /// What the first argument of a signalling call names.
@@ -100,6 +102,8 @@ pub(crate) enum Treatment {
     NoteHandler,
     /// Released, once the thread that it attaches to is no longer seized.
     YieldToDebugger,
+    /// Released, and the caller is kept [open to inspection](crate::users). This many arguments are ids.
+    FollowIds(usize),
     /// The filter answers with this error.
     Fail(i32),
     StayDumpable,
@@ -143,12 +147,14 @@ impl Syscall {
             Hold(Bind | Listen | Connect | Socketcall, _) => "held: connect, listen, or bind a Unix socket to a path",
             Hold(Sync, _) => "held until the store is synced",
             Hold(SyncWith(..), _) => "the same, if a flag asks for a sync",
+            Hold(Ioctl, _) => "deleting a btrfs subvolume is refused, since its files cannot be kept",
             Shield(..) => {
                 "kept from the supervisor and the front; held if it would end or stop a process outside the run"
             }
             NoteMounts => "released; paths are then checked against the caller's mounts",
             NoteHandler => "notify only: a handler without `SA_RESTART` has the process's signals traced",
             YieldToDebugger => "notify only: that tracing ends for a thread that a debugger attaches to",
+            FollowIds(_) => "root without `CAP_SYS_PTRACE` only: released, and the caller is made dumpable again",
             Fail(libc::ENOSYS) => "fails with `ENOSYS`",
             Fail(_) => "fails with `EPERM`",
             StayDumpable => "`PR_SET_DUMPABLE 0` succeeds and does nothing",
@@ -239,6 +245,7 @@ pub static SYSCALLS: &[Syscall] = &[
     row("sync_file_range",   [ 277,   84,  314], Hold(Sync, Descriptor)),
     row("msync",             [  26,  227,  144], Hold(SyncWith(2, &[libc::MS_SYNC]), Descriptor)),
     row("pwritev2",          [ 328,  287,  379], Hold(SyncWith(5, &[libc::RWF_DSYNC, libc::RWF_SYNC]), Descriptor)),
+    row("ioctl",             [  16,   29,   54], Hold(Ioctl, Descriptor)),
     row("kill",              [  62,  129,   37], Shield(Aim::ProcessOrGroup, 1)),
     row("tkill",             [ 200,  130,  238], Shield(Aim::Thread, 1)),
     row("tgkill",            [ 234,  131,  270], Shield(Aim::Process, 2)),
@@ -257,6 +264,14 @@ pub static SYSCALLS: &[Syscall] = &[
     row("setns",             [ 308,  268,  346], NoteMounts),
     row("rt_sigaction",      [  13,  134,  174], NoteHandler),
     row("ptrace",            [ 101,  117,   26], YieldToDebugger),
+    row("setuid",            [ 105,  146, NONE], FollowIds(1)),
+    row("setgid",            [ 106,  144, NONE], FollowIds(1)),
+    row("setreuid",          [ 113,  145, NONE], FollowIds(2)),
+    row("setregid",          [ 114,  143, NONE], FollowIds(2)),
+    row("setresuid",         [ 117,  147, NONE], FollowIds(3)),
+    row("setresgid",         [ 119,  149, NONE], FollowIds(3)),
+    row("setfsuid",          [ 122,  151, NONE], FollowIds(1)),
+    row("setfsgid",          [ 123,  152, NONE], FollowIds(1)),
     row("io_uring_setup",    [ 425,  425,  425], Fail(libc::ENOSYS)),
     row("open_by_handle_at", [ 304,  265,  342], Fail(libc::EPERM)),
     row("prctl",             [ 157,  167,  172], StayDumpable),
@@ -272,6 +287,9 @@ pub(crate) const CHANGING_OPEN_FLAGS: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, 
 
 /// These neither end nor stop a process.
 pub(crate) const HARMLESS_SIGNALS: [i32; 5] = [0, libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+
+/// `BTRFS_IOC_SNAP_DESTROY` and `BTRFS_IOC_SNAP_DESTROY_V2`.
+pub(crate) const DELETE_SUBVOLUME: [i32; 2] = [0x5000_940f, 0x5000_943f];
 
 pub(crate) const SOCKETCALL_BIND: u64 = 2;
 pub(crate) const SOCKETCALL_CONNECT: u64 = 3;

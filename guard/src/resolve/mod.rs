@@ -169,7 +169,8 @@ pub fn is_failed_here(request: &Request, errno: i32, lookups: &[Lookup]) -> bool
 
 /// The op of a call whose arguments are unknown, from its name.
 fn likely_op(syscall: &str) -> Op {
-    const WORDS: [(&str, Op); 13] = [
+    const WORDS: [(&str, Op); 14] = [
+        ("ioctl", Op::Delete),
         ("unlink", Op::Delete),
         ("rmdir", Op::Delete),
         ("rename", Op::Rename),

@@ -96,6 +96,8 @@ impl Trap {
 
 pub(crate) enum Answer {
     Allow,
+    /// Allow, and follow up with an [`IdChange`](crate::users::IdChange). The listener alone cannot do that.
+    AllowIdChange,
     Fail(i32),
     /// Return 0 and do nothing.
     Succeed,

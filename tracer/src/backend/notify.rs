@@ -80,7 +80,7 @@ impl Channel for Listener {
 
     fn answer(&self, trap: &Trap, answer: Answer) {
         let (errno, flags) = match answer {
-            Answer::Allow => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Answer::Allow | Answer::AllowIdChange => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Answer::Fail(errno) => (errno, 0),
             Answer::Succeed => (0, 0),
             Answer::Open { file, flags } => match self.send_file(trap.id, &file, flags) {

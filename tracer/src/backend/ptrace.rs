@@ -13,12 +13,12 @@ use rustc_hash::FxHashMap;
 use super::{Answer, Channel, CommandEvent, Method, Sink, Trap};
 use crate::memory::Memory;
 use crate::path::Stat;
-use crate::sys::ptrace::{self, Registers, Resume, SyscallStop};
+use crate::sys::ptrace::{self, Registers, Resume, SYSCALL_STOP, SyscallStop};
 use crate::sys::signal::Waker;
 use crate::table::{Abi, Syscall};
+use crate::users::IdChange;
 use crate::{lock, proc, sys};
 
-const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 const WAKE_AGAIN_AFTER: Duration = Duration::from_micros(500);
 /// How far below the stack pointer a path is written: clear of x86-64's 128-byte red zone.
 const SCRATCH_DEPTH: u64 = 256;
@@ -55,6 +55,7 @@ impl Channel for Mailbox {
 /// Work left for the moment when a thread's call returns.
 enum AtExit {
     SetResult(i64),
+    IdChange(IdChange),
     /// Puts back the arguments of a call that was replaced. The file must stay open until then.
     Restore {
         registers: Box<Registers>,
@@ -183,6 +184,9 @@ impl Tracer {
                 match self.at_exit.remove(&thread) {
                     Some(AtExit::SetResult(result)) => Registers::of(thread)?.return_with(thread, result)?,
                     Some(AtExit::Restore { registers, .. }) => registers.return_with(thread, result)?,
+                    Some(AtExit::IdChange(step)) => {
+                        self.at_exit.extend(step.on_exit(thread, result)?.map(|next| (thread, AtExit::IdChange(next))));
+                    }
                     None => {}
                 }
                 None
@@ -208,6 +212,10 @@ impl Tracer {
     fn prepare(&mut self, trap: &Trap, answer: Answer) -> io::Result<()> {
         let result = match answer {
             Answer::Allow => return Ok(()),
+            Answer::AllowIdChange => {
+                self.at_exit.insert(trap.thread, AtExit::IdChange(IdChange::Released));
+                return Ok(());
+            }
             Answer::Fail(errno) => -i64::from(errno),
             Answer::Succeed => 0,
             Answer::Open { file, flags } => match self.redirect_open(trap, file, flags) {

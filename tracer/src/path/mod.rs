@@ -203,7 +203,11 @@ pub(crate) struct Caller<'a> {
 
 impl Caller<'_> {
     pub fn resolve(self, path: &PathArg) -> Result<Target, ResolveError> {
-        self.resolve_quickly(path).map_or_else(|| self.walk(path), Ok)
+        let _ids = crate::users::borrow_ids(self.thread);
+        self.resolve_quickly(path).map_or_else(|| self.walk(path), Ok).map_err(|error| match error {
+            ResolveError::Blind(why) => ResolveError::Blind(why + crate::users::advice(self.thread)),
+            other => other,
+        })
     }
 
     /// Whether the path, taken at face value, lies in one of `folders`. No file system is asked.
@@ -219,12 +223,13 @@ impl Caller<'_> {
     }
 
     pub fn executable(self) -> Result<Target, ResolveError> {
+        let _ids = crate::users::borrow_ids(self.thread);
         self.name_file(self.open_link(&format!("/proc/{}/exe", self.thread))?)
     }
 
     pub fn folder_descriptors(self) -> impl Iterator<Item = Base> {
         let descriptors = proc::numbered_entries(&format!("/proc/{}/fd", self.thread)).map(Base::Descriptor);
-        descriptors.filter(move |&base| Located::following(&self.link_to(base)).is_ok_and(|file| file.stat.is_folder()))
+        descriptors.filter(move |&base| self.stat_of_open(base).is_some_and(|stat| stat.is_folder()))
     }
 
     /// The magic link that leads to `base`.

@@ -32,6 +32,7 @@ thread_local! {
 
 impl Caller<'_> {
     pub fn glance(self, path: &PathArg, is_plain: &dyn Fn(&[u8]) -> bool) -> Glance {
+        let _ids = crate::users::borrow_ids(self.thread);
         let mut path = Cow::Borrowed(path);
         for _ in 0..MOST_LINKS {
             if !(ends_in_plain_name(&path) && is_plain(path.name())) {
@@ -69,6 +70,7 @@ impl Caller<'_> {
 
     /// The open file that a descriptor stands for.
     pub fn stat_of_open(self, base: Base) -> Option<Stat> {
+        let _ids = crate::users::borrow_ids(self.thread);
         Located::following(&self.link_to(base)).ok().map(|file| file.stat)
     }
 

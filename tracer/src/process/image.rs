@@ -20,6 +20,7 @@ pub(super) struct Image {
 
 impl Image {
     pub fn of(thread: i32) -> io::Result<Image> {
+        let _ids = crate::users::borrow_ids(thread);
         // The program may lie on a hung mount, and the table of all processes is locked.
         let executable =
             rustix::fs::statx(CWD, format!("/proc/{thread}/exe"), AtFlags::STATX_DONT_SYNC, StatxFlags::INO)?;

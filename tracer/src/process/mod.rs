@@ -38,6 +38,7 @@ impl Process {
 
     /// The variable as it was at the process's last exec. `None` also once the process has gone.
     pub fn env_var(&self, name: &str) -> Option<OsString> {
+        let _ids = crate::users::borrow_ids(self.pid);
         let value = proc::variable(&proc::words(self.pid, "environ").ok()?, name)?;
         (proc::stat(self.pid).ok()?.starttime == self.start_time).then_some(value)
     }

@@ -31,6 +31,7 @@ enum Job {
     Seize(Trap),
     /// The call attaches a debugger to this thread.
     Yield(Trap, i32),
+    ChangeIds(Trap),
 }
 
 struct State {
@@ -74,6 +75,11 @@ impl SignalTracer {
         }
     }
 
+    /// Answers a call that needs an [`IdChange`](crate::users::IdChange).
+    pub fn on_id_change(self: &Arc<Self>, trap: Trap) {
+        self.post(Job::ChangeIds(trap));
+    }
+
     /// Returns the flags to wait with.
     fn do_jobs_then_sleep(&self) -> i32 {
         loop {
@@ -87,6 +93,9 @@ impl SignalTracer {
                     Some((trap, Answer::Allow))
                 }
                 Some(Job::Yield(trap, target)) => state.threads.give_up(target, trap).map(|answer| (trap, answer)),
+                Some(Job::ChangeIds(trap)) => {
+                    self.listener.is_waiting(&trap).then(|| (trap, state.threads.follow_id_change(trap.thread)))
+                }
                 None => {
                     state.tracer_sleeps = true;
                     return state.threads.wait_flags();
@@ -103,7 +112,7 @@ impl SignalTracer {
     fn post(self: &Arc<Self>, job: Job) {
         let Some(watcher) = self.watcher.get_or_init(|| self.start_watcher()) else {
             // Nothing has been seized, and nothing will be.
-            let (Job::Seize(trap) | Job::Yield(trap, _)) = job;
+            let (Job::Seize(trap) | Job::Yield(trap, _) | Job::ChangeIds(trap)) = job;
             return self.listener.answer(&trap, Answer::Allow);
         };
         lock(&self.state).jobs.push(job);

@@ -13,7 +13,8 @@ use crate::backend::notify::Listener;
 use crate::backend::{Answer, Channel, CommandEvent, Trap};
 use crate::filter::TrappedCalls;
 use crate::proc;
-use crate::sys::ptrace::{self, Resume};
+use crate::sys::ptrace::{self, Resume, SYSCALL_STOP, SyscallStop};
+use crate::users::{self, IdChange};
 
 /// The kernel's `ERESTARTNOINTR`. Only for a thread with a signal or a stop pending: any other would see the number.
 const START_AGAIN: Answer = Answer::Fail(513);
@@ -29,6 +30,9 @@ struct Seized {
     is_leaving: bool,
     /// The `ptrace` calls that wait for that.
     debuggers: Vec<Trap>,
+    /// It has been sent back to make a call that changes its ids again, this time with stops at its calls.
+    repeats_id_change: bool,
+    id_change: Option<IdChange>,
 }
 
 pub(super) struct Threads {
@@ -64,6 +68,7 @@ impl Threads {
 
     /// A thread that may not be traced, or has a debugger already, runs on as it is.
     pub fn seize_process(&mut self, caller: i32) {
+        let _ids = users::borrow_ids(caller);
         // A thread may start another before its own turn comes.
         while status::threads_of(caller).filter(|&thread| self.seize(thread)).count() > 1 {}
     }
@@ -75,6 +80,20 @@ impl Threads {
             self.seized.insert(thread, Seized::default());
         }
         is_new
+    }
+
+    /// Returns the call's answer. A thread can be told to stop at a call's exit only while it is stopped before it.
+    pub fn follow_id_change(&mut self, thread: i32) -> Answer {
+        if !self.is_seized(thread) {
+            self.seize_process(thread);
+        }
+        let Some(seized) = self.seized.get_mut(&thread) else { return Answer::Allow };
+        if std::mem::take(&mut seized.repeats_id_change) {
+            seized.id_change = Some(IdChange::Released);
+            return Answer::Allow;
+        }
+        seized.repeats_id_change = ptrace::interrupt(thread).is_ok();
+        if seized.repeats_id_change { START_AGAIN } else { Answer::Allow }
     }
 
     /// Frees `target` for the debugger that makes this call. Returns the call's answer, unless that has to wait.
@@ -152,7 +171,13 @@ impl Threads {
             self.on_exec(thread);
         }
         let seized = self.seized.entry(thread).or_default();
+        if signal == SYSCALL_STOP
+            && let Ok(SyscallStop::Exit { result }) = ptrace::syscall_stop(thread)
+        {
+            seized.id_change = seized.id_change.take().and_then(|step| step.on_exit(thread, result).ok()?);
+        }
         let signal = if ptrace_event != 0
+            || signal == SYSCALL_STOP
             || signal == STAND_IN && seized.replay.as_mut().is_some_and(|replay| replay.repeats(thread))
         {
             0
@@ -166,11 +191,13 @@ impl Threads {
         } else {
             signal
         };
-        if seized.is_leaving && seized.replay.is_none() {
+        if seized.is_leaving && seized.replay.is_none() && seized.id_change.is_none() {
             let _ = ptrace::resume(thread, Resume::Detach, signal);
             self.forget(thread);
         } else {
-            let _ = ptrace::resume(thread, if stays_stopped { Resume::Listen } else { Resume::Freely }, signal);
+            let stops_at_calls = seized.repeats_id_change || seized.id_change.is_some();
+            let how = if stops_at_calls { Resume::ToSyscall } else { Resume::Freely };
+            let _ = ptrace::resume(thread, if stays_stopped { Resume::Listen } else { how }, signal);
         }
     }
 

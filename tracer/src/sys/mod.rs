@@ -2,8 +2,10 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod ids;
 mod interrupted;
 pub(crate) mod lease;
+pub mod passwd;
 pub(crate) mod process;
 pub(crate) mod ptrace;
 pub(crate) mod seccomp;

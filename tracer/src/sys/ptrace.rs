@@ -8,6 +8,9 @@ use nix::unistd::Pid;
 use super::checked;
 use crate::table::Abi;
 
+/// What `waitpid` gives as the signal of a stop at the entry to or exit from a system call.
+pub const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
+
 const GET_SIGNAL_MASK: i64 = 0x420a;
 const SET_SIGNAL_MASK: i64 = 0x420b;
 const GET_SYSCALL_INFO: i64 = 0x420e;
@@ -28,7 +31,10 @@ pub fn seize(pid: i32) -> io::Result<()> {
 
 /// Attaches without a stop. Children of `vfork` are left out: they are about to exec, and would only start slower.
 pub fn seize_for_signals(thread: i32) -> io::Result<()> {
-    let options = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEEXEC;
+    let options = Options::PTRACE_O_TRACESYSGOOD
+        | Options::PTRACE_O_TRACEFORK
+        | Options::PTRACE_O_TRACECLONE
+        | Options::PTRACE_O_TRACEEXEC;
     Ok(ptrace::seize(Pid::from_raw(thread), options)?)
 }
 
@@ -142,6 +148,10 @@ impl Registers {
     pub fn of(thread: i32) -> io::Result<Registers> {
         Ok(Registers(ptrace::getregs(Pid::from_raw(thread))?))
     }
+
+    pub fn restore(&self, thread: i32) -> io::Result<()> {
+        store(thread, self.0)
+    }
 }
 
 fn store(thread: i32, registers: libc::user_regs_struct) -> io::Result<()> {
@@ -169,6 +179,11 @@ impl Registers {
         )
     }
 
+    /// At the exit from a native call, goes back to the instruction that made it, to make another.
+    pub fn call_again(&self, thread: i32, number: u64, [rdi, rsi]: [u64; 2]) -> io::Result<()> {
+        store(thread, libc::user_regs_struct { rip: self.0.rip.wrapping_sub(2), rax: number, rdi, rsi, ..self.0 })
+    }
+
     pub fn return_with(&self, thread: i32, result: i64) -> io::Result<()> {
         store(thread, libc::user_regs_struct { rax: result as u64, ..self.0 })
     }
@@ -189,6 +204,14 @@ impl Registers {
         let mut registers = self.0;
         registers.regs[..3].copy_from_slice(&args);
         set_call_number(thread, number as i32)?;
+        store(thread, registers)
+    }
+
+    /// At the exit from a call, goes back to the instruction that made it, to make another.
+    pub fn call_again(&self, thread: i32, number: u64, args: [u64; 2]) -> io::Result<()> {
+        let mut registers = libc::user_regs_struct { pc: self.0.pc.wrapping_sub(4), ..self.0 };
+        registers.regs[..2].copy_from_slice(&args);
+        registers.regs[8] = number;
         store(thread, registers)
     }
 

@@ -37,10 +37,12 @@ fn new_listener(filter: &[sock_filter], flags: c_ulong) -> io::Result<OwnedFd> {
 fn set_filter(filter: &[sock_filter], flags: c_ulong) -> io::Result<libc::c_long> {
     let len = u16::try_from(filter.len()).map_err(io::Error::other)?;
     let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut() };
-    // Without this, older kernels slow a filtered process with speculation barriers that it would not otherwise have.
-    let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    // SAFETY: `program` describes a live slice, which the kernel only reads.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    let set = |flags: c_ulong| {
+        // SAFETY: `program` describes a live slice, which the kernel only reads.
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    };
+    // Without this flag, older kernels slow a filtered process with speculation barriers. gVisor rejects it.
+    set(flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW).or_else(|_| set(flags))
 }
 
 /// Has the caller and the supervisor hand one core back and forth.
