@@ -1,16 +1,15 @@
 //! The parts that the benchmark plays inside a fixture.
 
 use std::fs;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use anyhow::ensure;
 
-const PER_FOLDER: usize = 200;
+const PER_FOLDER: usize = 50;
 
-/// `None` if `words` name no part.
-pub fn play(words: &[String]) -> anyhow::Result<Option<ExitCode>> {
+/// False if `words` name no part.
+pub fn play(words: &[String]) -> anyhow::Result<bool> {
     match words {
-        [part, command @ ..] if part == "floor" => return floor(command).map(Some),
         [part, folder, count] if part == "fill" => fill(folder, count.parse()?)?,
         [part, folder, count] if part == "overwrite" => {
             (0..count.parse()?).try_for_each(|number| fs::write(file(folder, number), text(number + 1)))?;
@@ -20,17 +19,9 @@ pub fn play(words: &[String]) -> anyhow::Result<Option<ExitCode>> {
                 ensure!(Command::new("/bin/true").status()?.success());
             }
         }
-        _ => return Ok(None),
+        _ => return Ok(false),
     }
-    Ok(Some(ExitCode::SUCCESS))
-}
-
-/// A supervisor that traps what agent-trace traps, and releases each call unread.
-fn floor(command: &[String]) -> anyhow::Result<ExitCode> {
-    let argv = command.iter().map(Into::into).collect();
-    let launch =
-        tracer::Launch { argv, backend: Some(tracer::Backend::Notify), trap_reads: true, ..Default::default() };
-    Ok(u8::try_from(tracer::launch(launch)?.run_unguarded()?)?.into())
+    Ok(true)
 }
 
 fn file(folder: &str, number: usize) -> String {

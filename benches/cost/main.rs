@@ -1,22 +1,23 @@
 //! What agent-trace costs: `cargo bench --bench cost -- [overhead | scale] [NAME]`.
 //!
-//! Everything runs in a throwaway home directory. This program is also the floor and the load that it measures.
+//! Everything runs in a throwaway home directory. This program is also the load that it measures.
 
 mod load;
 mod overhead;
 mod scale;
+mod workloads;
 
 use std::io::Write;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use fixture::Fixture;
 
-fn main() -> anyhow::Result<ExitCode> {
+fn main() -> anyhow::Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
-    if let Some(status) = load::play(&words)? {
-        return Ok(status);
+    if load::play(&words)? {
+        return Ok(());
     }
     let words: Vec<&str> = words.iter().map(String::as_str).filter(|word| *word != "--bench").collect();
     let name = words.get(1).copied().unwrap_or_default();
@@ -26,7 +27,7 @@ fn main() -> anyhow::Result<ExitCode> {
         None => overhead::run(name).and_then(|()| scale::run(name))?,
         Some(other) => anyhow::bail!("no benchmark is called {other}; there are overhead and scale"),
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// A fixture with this program on its `PATH` as `load`.

@@ -6,13 +6,18 @@ import { Fixture } from "./fixture.js";
 
 const calls = Number(process.argv[2] ?? 1_000_000);
 const fixture = new Fixture();
-console.log(`${calls} deletes and their outcomes: a journal of ${Math.round(fixture.largeRun(calls) / 1e6)} MB\n`);
+const bytes = fixture.largeRun(calls, "tidy up");
+console.log(`${calls} deletes and their outcomes: a journal of ${Math.round(bytes / 1e6)} MB\n`);
 console.log("| Command | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|");
 for (const command of [
   "timeline",
   "timeline --html -",
   "changes",
   "changes --json",
+  "turns",
+  "turns --json",
+  "log",
+  "log --json",
   "blame big/folder-0/file-0.txt",
   "export --format otlp",
   "export --format perfetto",

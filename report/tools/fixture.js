@@ -34,8 +34,11 @@ export class Fixture {
     return stdout;
   }
 
-  /** Records a real `rm -r` of one file, then rewrites its journal as if that had been `files` files. */
-  largeRun(files) {
+  /**
+   * Records a real `rm -r` of one file, then rewrites its journal as if that had been `files` files. With a `prompt`,
+   * they are one turn's work.
+   */
+  largeRun(files, prompt) {
     this.sh("mkdir -p big/FOLDER; touch other; echo x > big/FOLDER/FILE; agent-trace -- rm -r big");
     const [{ id }] = JSON.parse(this.sh("agent-trace runs --json"));
     const journal = this.sh(`find "$HOME/.local/state" -path "*/$1/journal.jsonl"`, id).trim();
@@ -45,11 +48,13 @@ export class Fixture {
     const out = fs.openSync(journal, "w");
     const write = (batch) => fs.writeSync(out, batch.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
     write(entries.slice(0, at));
+    if (prompt) write([{ turn: { time: call.time, prompt } }]);
     for (let first = 0; first < files; first += 1000) {
       const pairs = Array.from({ length: Math.min(1000, files - first) }, (_, offset) => {
         const seq = call.seq + first + offset;
         const file = call.path.replace("FOLDER/FILE", `folder-${first / 1000}/file-${first + offset}.txt`);
-        const before = { ...call.before, id: call.before.id.with(1, seq) };
+        const kept = { ...call.before.kept, file: `kept/${seq}.kept` };
+        const before = { ...call.before, id: call.before.id.with(1, seq), kept };
         return [{ call: { ...call, seq, path: file, before } }, { outcome: { seq, done: true } }];
       });
       write(pairs.flat());

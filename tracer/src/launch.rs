@@ -6,7 +6,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use crate::backend::notify::Listener;
 use crate::backend::ptrace::{Event, Tracer};
@@ -218,18 +218,7 @@ impl Tracee {
     /// Delivers calls until the last descendant has ended. Call it on the thread that launched.
     pub fn run(self, handler: Arc<dyn Handler>) -> io::Result<()> {
         let remote = (self.backend() == Backend::Ptrace).then(Mutex::default);
-        let sink = Judged { context: Arc::clone(&self.context), handler, remote };
-        self.run_into(Arc::new(sink))
-    }
-
-    /// Releases every call unread, which is the least that supervision can cost. Returns the command's exit status.
-    pub fn run_unguarded(self) -> io::Result<i32> {
-        let sink = Arc::new(Unjudged { channel: self.engine.channel(), status: OnceLock::new() });
-        self.run_into(sink.clone())?;
-        sink.status.get().copied().ok_or_else(|| io::Error::other("the command's exit was not reported"))
-    }
-
-    fn run_into(self, sink: Arc<dyn Sink>) -> io::Result<()> {
+        let sink = Arc::new(Judged { context: Arc::clone(&self.context), handler, remote });
         let Tracee { mut child, engine, .. } = self;
         child.disown();
         drop(child);
@@ -260,22 +249,5 @@ impl Sink for Judged {
 
     fn command(&self, event: CommandEvent) {
         self.handler.command(event);
-    }
-}
-
-struct Unjudged {
-    channel: Arc<dyn Channel>,
-    status: OnceLock<i32>,
-}
-
-impl Sink for Unjudged {
-    fn trap(&self, trap: Trap) {
-        self.channel.answer(&trap, Answer::Allow);
-    }
-
-    fn command(&self, event: CommandEvent) {
-        if let Some(status) = event.exit_status() {
-            self.status.get_or_init(|| status);
-        }
     }
 }

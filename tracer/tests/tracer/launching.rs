@@ -119,11 +119,7 @@ fn a_dropped_tracee_runs_nothing() {
 }
 
 #[test]
-fn both_back_ends_can_be_probed_and_run_unguarded() {
+fn both_back_ends_can_be_probed() {
     assert!(probe(Backend::Notify).unwrap().method.contains("seccomp"));
     assert!(probe(Backend::Ptrace).unwrap().method.contains("only at the calls that matter"));
-    for scene in scenes() {
-        let tracee = launch(Launch { backend: Some(scene.backend), ..plain(&["sh", "-c", "exit 7"]) }).unwrap();
-        assert_eq!(tracee.run_unguarded().unwrap(), 7);
-    }
 }
