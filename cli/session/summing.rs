@@ -11,13 +11,15 @@ use report::Summary;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+type Follower = JoinHandle<report::Result<Option<Summary>>>;
+
 pub struct Summing {
     store: Store,
     id: String,
     /// Else nobody will read the summary.
     is_wanted: bool,
     /// Dropping the sender says that the command has ended.
-    follower: Option<(Sender<()>, JoinHandle<report::Result<Option<Summary>>>)>,
+    follower: Option<(Sender<()>, Follower)>,
 }
 
 impl Summing {
