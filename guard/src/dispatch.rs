@@ -5,7 +5,7 @@
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use record::text::printable;
@@ -26,6 +26,8 @@ use crate::timer::{Pace, Timer};
 
 /// A timer that has been at one round for so long gets another beside it.
 const TIMER_STUCK: Duration = Duration::from_millis(200);
+/// If the store hangs, each new timer would get stuck too.
+const MOST_TIMERS: usize = 64;
 
 pub struct Dispatcher {
     pub pipeline: Pipeline,
@@ -37,6 +39,7 @@ pub struct Dispatcher {
     timer: Timer,
     timers: Arc<Standby>,
     has_timer: AtomicBool,
+    timer_count: AtomicUsize,
     is_finished: AtomicBool,
 }
 
@@ -73,6 +76,7 @@ impl Dispatcher {
             timer: Timer::new(),
             timers: Arc::default(),
             has_timer: false.into(),
+            timer_count: 0.into(),
             is_finished: false.into(),
         })
     }
@@ -129,7 +133,7 @@ impl Dispatcher {
     fn handle(self: &Arc<Self>, mut parked: Parked) -> Option<u64> {
         loop {
             let mark = self.parking.mark();
-            let key = match self.pipeline.handle(&parked.call, parked.refused.take()) {
+            let key = match self.pipeline.handle(&parked.call, parked.refused.clone()) {
                 Ok(reply) => {
                     if self.timer.is_slower_than(Pace::Ticking) && self.pipeline.has_unfinished_work() {
                         self.hurry_timer(Pace::Ticking);
@@ -294,7 +298,13 @@ impl Dispatcher {
 
     fn start_timer(self: &Arc<Self>) -> bool {
         let this = Arc::clone(self);
-        std::thread::Builder::new().name("timer".into()).spawn(move || this.keep_time()).is_ok()
+        let keep_time = move || {
+            this.timer_count.fetch_add(1, Ordering::SeqCst);
+            this.keep_time();
+            this.timer_count.fetch_sub(1, Ordering::SeqCst);
+        };
+        self.timer_count.load(Ordering::SeqCst) < MOST_TIMERS
+            && std::thread::Builder::new().name("timer".into()).spawn(keep_time).is_ok()
     }
 
     fn keep_time(self: &Arc<Self>) {

@@ -46,7 +46,7 @@ impl Receipt {
     /// True only on evidence that the thread has left the call: it made another, it waits elsewhere, or it has gone.
     pub fn has_returned(&self) -> bool {
         self.arrivals.has_later(self.trap.thread, self.serial)
-            || match proc::read(self.trap.thread, "syscall") {
+            || match self.current_call() {
                 Ok(state) => self.is_elsewhere(&String::from_utf8_lossy(&state)),
                 Err(error) => matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) || self.is_zombie(),
             }
@@ -55,6 +55,11 @@ impl Receipt {
     /// The processor time that the thread has used, in clock ticks.
     pub fn processor_ticks(&self) -> Option<u64> {
         proc::thread_stat(self.trap.thread).ok().map(|stat| stat.utime + stat.stime)
+    }
+
+    fn current_call(&self) -> std::io::Result<Vec<u8>> {
+        let _ids = crate::users::borrow_ids(self.trap.thread);
+        proc::read(self.trap.thread, "syscall")
     }
 
     /// `state` is `running`, or a call's number (-1 for none) and its arguments in hexadecimal.

@@ -29,7 +29,7 @@ impl Remote {
             return false;
         }
         let is_there = call.request().paths().any(|path| call.caller().is_written_within(path, &self.points));
-        match call.request().only_reads() {
+        match call.request().only_reads() || call.request().paths().next().is_none() {
             true => is_there || self.threads.contains(&call.thread()),
             false if is_there => {
                 self.threads.insert(call.thread());

@@ -102,7 +102,13 @@ impl Outcomes {
         let matters = |earlier: &Footprint| earlier.bears_on(operation);
         let mut book = self.confirm(lock(&self.book), |it| matters(&it.call.footprint), false, STUCK, records);
         let changes = operation.kind.changes_disk();
-        if let Some(number) = changes.then(|| book.order.in_the_way(matters)).flatten() {
+        if changes {
+            let files = || operation.paths().filter_map(|file| file.stat.as_ref().map(inode));
+            book = self.sleep_while(book, SURELY_STUCK, |book| files().any(|it| book.writers.is_being_checked(it)));
+        }
+        // A read waits only where its file's origin could not be brought up to date.
+        let earlier = if changes { book.order.in_the_way_of(operation) } else { book.order.stuck(STUCK, matters) };
+        if let Some(number) = earlier {
             return Err(NotYet::Wait(Key::Turn(number)));
         }
         if book.order.has_ended_since(resolving.1, matters) {
@@ -117,11 +123,7 @@ impl Outcomes {
         if book.pauses > 0 {
             return Err(NotYet::Wait(Key::Pause));
         }
-        let number = book.order.claim(Footprint::of(operation));
-        for stat in operation.paths().filter_map(|file| file.stat.as_ref()) {
-            book = self.after_check_of(book, inode(stat));
-        }
-        Ok(Some(Claim(self, number)))
+        Ok(Some(Claim(self, book.order.claim(Footprint::of(operation)))))
     }
 
     /// The same for a call that has no operation, and depends only on what its paths led to.
@@ -270,9 +272,6 @@ impl Outcomes {
         let stuck = if is_tick { STUCK } else { SURELY_STUCK };
         let mut book = self.confirm(book, |_| true, moment == Moment::AllGone, stuck, records);
         book.in_flight.forget_finished();
-        if !is_tick {
-            book = self.sleep_while(book, stuck, |book| book.writers.is_checking());
-        }
         let due = book.writers.due(!is_tick);
         drop(book);
         due.into_iter().for_each(|file| self.check_for_writers(file, is_tick, records));
@@ -281,6 +280,9 @@ impl Outcomes {
     fn check_for_writers(&self, file: Inode, is_tick: bool, records: &dyn Records) {
         let is_busy = |book: &Book, path: &Path| book.order.is_any(|call| call.affects(file, path));
         let mut book = lock(&self.book);
+        if !is_tick {
+            book = self.after_check_of(book, file);
+        }
         let Some(check) = book.writers.check_for(file).filter(|check| !is_busy(&book, &check.path)) else { return };
         book.writers.begin(&check);
         drop(book);
@@ -296,6 +298,8 @@ impl Outcomes {
         if let (true, Some((stat, crc32))) = (book.writers.end(&check, &found, is_moving), seen) {
             let after = book.complete(file_stat(&stat).into(), &stat, records.links_held(&stat));
             records.write(Entry::Closed(Closed { path: check.path.as_path().into(), after, crc32, nameless: false }));
+            // A call that was resolved before the last write would put an older state after that line.
+            book.order.end(&own_write(&stat, &check.path));
         }
         self.wake_sleepers(book);
     }

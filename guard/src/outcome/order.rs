@@ -4,21 +4,28 @@
 //! known. It fails if another claim bears on those paths, or if one that did has ended since the resolving began.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use policy::paths::is_within;
 
 use super::footprint::Footprint;
 use super::patience::Patience;
 use super::released::Released;
+use crate::operation::Operation;
 
 /// A call that takes so long to resolve that more changes than this go by is resolved again.
 const MOST_REMEMBERED: usize = 16_384;
+/// How long a call that waits for a folder keeps later calls out of it, unless it gets its turn sooner.
+const RESERVATION: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Order {
     /// Of calls that are being judged, by number.
     pub claims: Vec<(u64, Footprint)>,
     pub unconfirmed: Vec<Unconfirmed>,
+    reserved: Vec<Reservation>,
     /// The latest changes to have ended, while a call that is being resolved may have missed them.
     ended: VecDeque<Footprint>,
     ended_in_all: u64,
@@ -36,6 +43,12 @@ pub struct Unconfirmed {
     pub is_overdue: bool,
     /// When a look at the disk began that has not come back.
     pub looked_at: Option<Instant>,
+}
+
+struct Reservation {
+    number: u64,
+    folder: PathBuf,
+    since: Instant,
 }
 
 impl Order {
@@ -65,6 +78,33 @@ impl Order {
         released.chain(claimed).find(|(_, footprint)| matters(footprint)).map(|(number, _)| number)
     }
 
+    /// The same for a change. If it must wait for a folder, later calls inside queue behind it, or they could starve it.
+    pub fn in_the_way_of(&mut self, operation: &Operation) -> Option<u64> {
+        self.reserved.retain(|it| it.since.elapsed() < RESERVATION);
+        let is_inside = |it: &&Reservation| {
+            operation.paths().any(|file| is_within(&file.path, &it.folder))
+                && operation.paths().all(|file| file.path != it.folder)
+        };
+        if let Some(reservation) = self.reserved.iter().find(is_inside) {
+            return Some(reservation.number);
+        }
+        let number = self.in_the_way(|earlier| earlier.bears_on(operation))?;
+        for folder in operation.paths().filter(|file| file.is_folder()) {
+            if self.reserved.iter().all(|it| it.folder != folder.path) {
+                self.last_number += 1;
+                let (number, folder) = (self.last_number, folder.path.clone());
+                self.reserved.push(Reservation { number, folder, since: Instant::now() });
+            }
+        }
+        Some(number)
+    }
+
+    /// The number of a released call that `matters`, and that another thread has been looking at for too `long`.
+    pub fn stuck(&self, long: Duration, matters: impl Fn(&Footprint) -> bool) -> Option<u64> {
+        let is_stuck = |it: &&Unconfirmed| !it.is_overdue && it.looked_at.is_some_and(|since| since.elapsed() > long);
+        self.unconfirmed.iter().filter(is_stuck).find(|it| matters(&it.call.footprint)).map(|it| it.number)
+    }
+
     pub fn is_any(&self, matters: impl Fn(&Footprint) -> bool) -> bool {
         self.claims.iter().any(|(_, footprint)| matters(footprint))
             || self.unconfirmed.iter().any(|it| matters(&it.call.footprint))
@@ -72,9 +112,11 @@ impl Order {
 
     pub fn is_claimed(&self, number: u64) -> bool {
         self.claims.iter().any(|(other, _)| *other == number)
+            || self.reserved.iter().any(|it| it.number == number && it.since.elapsed() < RESERVATION)
     }
 
     pub fn claim(&mut self, footprint: Footprint) -> u64 {
+        self.reserved.retain(|it| footprint.sides().all(|side| side.path != it.folder));
         self.last_number += 1;
         self.claims.push((self.last_number, footprint));
         self.last_number

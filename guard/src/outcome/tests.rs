@@ -126,3 +126,36 @@ fn a_written_file_is_recorded_once_it_is_closed() {
     }));
     assert_eq!(records.take(), ["closed with 5 bytes"]);
 }
+
+#[test]
+fn a_call_is_resolved_again_if_its_file_was_recorded_as_closed_meanwhile() {
+    let (world, outcomes, records) = setup();
+    let sh = world.command("sh");
+    release(&outcomes, world.judge(&sh, OVERWRITE, "a"));
+    world.write("a", "begun");
+    outcomes.confirm_thread(sh.thread(), &records);
+    let (resolving, early) = (outcomes.begin_resolving(), world.operation(OVERWRITE, "a"));
+    world.write("a", "finished");
+    outcomes.confirm_all(Moment::Checkpoint, &records);
+    assert_eq!(records.take(), ["done", "closed with 8 bytes"]);
+    assert_eq!(outcomes.claim(&resolving, &early, &records).err(), Some(NotYet::Stale));
+}
+
+#[test]
+fn calls_in_a_folder_queue_behind_one_that_waits_for_the_folder() {
+    let (world, outcomes, records) = setup();
+    world.write("folder/x", "x");
+    world.write("folder/y", "y");
+    let (whole, later) =
+        (world.operation(Rename { exchange: false }, "folder moved"), world.operation(Delete, "folder/y"));
+    // A reservation is short, and a loaded machine can outlast it.
+    assert!((0..100).any(|_| {
+        let first = claim(&outcomes, &world.operation(Delete, "folder/x"), &records).unwrap();
+        assert!(claim(&outcomes, &whole, &records).is_err());
+        let is_held_back = claim(&outcomes, &later, &records).is_err();
+        drop(first);
+        assert!(claim(&outcomes, &whole, &records).is_ok());
+        is_held_back
+    }));
+    assert!(claim(&outcomes, &later, &records).is_ok());
+}

@@ -174,10 +174,6 @@ impl Writers {
         holds
     }
 
-    pub fn is_checking(&self) -> bool {
-        !self.checking.is_empty()
-    }
-
     pub fn is_being_checked(&self, file: Inode) -> bool {
         self.checking.contains(&file)
     }
