@@ -100,3 +100,15 @@ fn a_process_with_mixed_ids_is_refused_and_the_remedy_is_named() {
     assert_eq!(fixture.spawn(&command).wait().ok().stdout, "0\n");
     assert!(!fixture.agent_trace(&["doctor"]).ok().stdout.contains("--cap-add"));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn nothing_is_undone_under_a_server_that_cannot_be_looked_at() {
+    let fixture = open_to_all();
+    fixture.sh("cp /bin/sleep ~/../bin/postgres").ok();
+    let script = "mkdir db; cd db; echo 1 > PG_VERSION
+        setpriv --reuid=65534 --regid=65534 --clear-groups postgres 600 > /dev/null 2>&1 &";
+    in_docker(&fixture, &["agent-trace", "--", "sh", "-c", script]).ok();
+    in_docker(&fixture, &["agent-trace", "undo", "--apply"]).exits(1).prints("database server");
+    assert!(fixture.exists("db/PG_VERSION"));
+}

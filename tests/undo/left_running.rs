@@ -103,3 +103,12 @@ fn gits_maintenance_is_not_named_and_undo_waits_for_it() {
     undoing.wait().ok();
     assert!(!fixture.exists("new"));
 }
+
+#[test]
+fn an_edit_in_a_regenerable_folder_after_the_command_is_spared() {
+    let fixture = fixture!();
+    leave(&fixture, "mkdir node_modules; echo installed > node_modules/a.js; sleep 600 &");
+    fixture.sh("echo patched >> node_modules/a.js").ok();
+    undo(&fixture, &[]).exits(1);
+    assert_eq!(fixture.read("node_modules/a.js"), "installed\npatched\n");
+}

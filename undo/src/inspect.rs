@@ -82,20 +82,25 @@ impl<'a, 'd> Inspector<'a, 'd> {
         };
         let last = tree.last_state(node);
         let is_as_left = last.as_ref().map_or(found.kind == tree.node(node).kind, |last| last.looks_like(&found));
-        // Nothing of the run can write once it has ended.
-        let is_late = selection.replayed.ended.is_some_and(|ended| found.mtime > as_mtime(ended));
         if last.as_ref().is_some_and(|last| lost_last_write(tree.first_state(node), last, &found))
             && foreign_change(tree, slot, node).is_none()
         {
             return DiskState::AsLeft(Some(found));
         }
-        let was_open = last.is_some_and(|last| last.open && last.kind == Kind::File && last.leads_to(&found));
-        // The guard does not see such a file closed, so only an edit after the run's end can be told from its own.
+        let open = last.filter(|last| last.open && last.kind == Kind::File && last.leads_to(&found));
+        // The guard does not see such a file closed, so only the time of an edit can tell whose it is.
         let is_unwatched =
             !tree.node(node).old && matches!(tree.slot(slot).place, Some(Place::Regenerable | Place::Cache));
+        let is_late = match &open {
+            Some(last) if is_unwatched => selection.replayed.is_written_later(last, &found),
+            // Nothing of the run can write once it has ended.
+            _ => selection.replayed.ended.is_some_and(|ended| found.mtime > as_mtime(ended)),
+        };
+        let was_open = open.is_some();
+        let is_by_command = open.is_some_and(|last| !selection.replayed.is_written_after_exit(&last, &found));
         let reason = match foreign_change(tree, slot, node) {
             Some(reason) => reason,
-            None if was_open && !is_late && is_unwatched => return DiskState::AsLeft(Some(found)),
+            None if is_by_command && !is_late && is_unwatched => return DiskState::AsLeft(Some(found)),
             None if was_open && !is_late => return DiskState::Unsure(found),
             None if is_as_left && self.has_content_as_left(node, &at) => return DiskState::AsLeft(Some(found)),
             None => Reason::ChangedSince,

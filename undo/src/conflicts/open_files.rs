@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -66,15 +67,20 @@ impl InUse {
             let process = PathBuf::from(format!("/proc/{pid}"));
             let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
             in_use.held.extend(descriptors.flat_map(|descriptor| fs::read_link(descriptor.path())));
-            let [Ok(exe), Ok(cwd)] = ["exe", "cwd"].map(|link| fs::read_link(process.join(link))) else { continue };
+            let [exe, cwd] = ["exe", "cwd"].map(|link| fs::read_link(process.join(link)));
             // Redis is a symlink to a file of another name, and has its own name only as the process's.
-            let name = fs::read(process.join("comm")).unwrap_or_default();
+            let (name, exe) = (fs::read(process.join("comm")).unwrap_or_default(), exe.unwrap_or_default());
             let names = [name.trim_ascii_end(), exe.file_name().unwrap_or_default().as_bytes()];
             let is_it = |server: &&known::Server| names.iter().any(|name| known::matches_any(server.programs, name));
-            if let Some(server) = known::SERVERS.iter().find(is_it) {
-                in_use.server_data.extend(data_of(server, &cwd));
+            match (known::SERVERS.iter().find(is_it), &cwd) {
+                (Some(server), Ok(cwd)) => in_use.server_data.extend(data_of(server, cwd)),
+                // It runs as another user, so its data may be anywhere.
+                (Some(_), Err(error)) if error.kind() == ErrorKind::PermissionDenied => {
+                    in_use.server_data.insert("/".into());
+                }
+                _ => {}
             }
-            in_use.held.insert(cwd);
+            in_use.held.extend(cwd);
         }
         let sockets = fs::read(format!("/proc/{}/net/unix", run.start().pid)).unwrap_or_default();
         let paths = sockets.split(|&byte| byte == b'\n').filter_map(|line| {

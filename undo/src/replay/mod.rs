@@ -13,9 +13,9 @@ mod moves;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use record::replay::{History, Marks, NodeId, Positions, Tree};
-use record::{Call, Entry, FileId, Outcome, Run, Store, Text};
+use record::{Call, Entry, FileId, Outcome, Run, State, Store, Text};
 use rustc_hash::FxHashMap;
 
 use self::authors::Authors;
@@ -27,6 +27,9 @@ use self::later_work::{KeptVersions, LaterWork, undos_within};
 use crate::checkpoints::Checkpoints;
 use crate::error::{Error, Result};
 use crate::scope::Scope;
+
+/// How long a run without an end is taken to have gone on writing after its last call.
+const LAST_WRITE: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) struct Replayed {
     /// Both the wanted tree and the tree as it was left.
@@ -40,6 +43,10 @@ pub(crate) struct Replayed {
     pub since: Timestamp,
     /// When the run ended, if it and each undo of it did.
     pub ended: Option<Timestamp>,
+    /// When its command exited.
+    exited: Option<Timestamp>,
+    /// Its last sign of life.
+    last_seen: Timestamp,
     /// Outcomes that a killed run or undo did not record, as the disk gives them.
     pub settled: Vec<Outcome>,
     /// Files that may have been written to, through a descriptor that was already open, after `since`.
@@ -78,6 +85,7 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
     let (mut earlier, mut links) = (Earlier::default(), EarlierLinks::default());
     let (mut authors, mut buffered) = (Authors::default(), Vec::new());
     let mut git_files = GitFiles::default();
+    let (mut exited, mut last_seen) = (None, run.start().time);
     let (mut outside, mut told) = (Vec::new(), rustc_hash::FxHashSet::default());
     let mut take = |reader: &mut Reader, entry: Entry| -> Result<()> {
         if let Entry::Call(call) = &entry {
@@ -106,10 +114,12 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
     };
     for entry in run.all_entries()? {
         let Some(entry) = reader.undamaged(entry) else { continue };
-        if let Entry::Call(call) = &entry {
-            last = call.seq;
-        } else if let Entry::Buffered(line) = &entry {
-            buffered.clone_from(&line.folders);
+        match &entry {
+            Entry::Call(call) => (last, last_seen) = (call.seq, call.time),
+            Entry::ToolCall(event) => last_seen = event.time,
+            Entry::Exit(exit) => exited = Some(exit.time),
+            Entry::Buffered(line) => buffered.clone_from(&line.folders),
+            _ => {}
         }
         authors.follow(&entry, last >= base, run.start(), scope);
         match &mut later_work {
@@ -142,6 +152,8 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
         original_run,
         since,
         ended,
+        exited,
+        last_seen,
         settled,
         were_open,
         hard_links: links.by_file(),
@@ -160,6 +172,18 @@ pub(crate) fn as_mtime(time: Timestamp) -> (i64, u32) {
 }
 
 impl Replayed {
+    /// Whether a file whose closing nobody watched for was written to after the run can be taken to have closed it.
+    pub fn is_written_later(&self, last: &State, found: &State) -> bool {
+        let last_write = self.last_seen.saturating_add(LAST_WRITE).unwrap_or(self.last_seen);
+        found.mtime > as_mtime(self.ended.unwrap_or(last_write))
+            || (self.ended.is_none() && self.is_written_after_exit(last, found))
+    }
+
+    /// Whether a file from before the command's exit was written to after that.
+    pub fn is_written_after_exit(&self, last: &State, found: &State) -> bool {
+        self.exited.map(as_mtime).is_some_and(|exited| last.mtime <= exited && exited < found.mtime)
+    }
+
     /// Whether the reflog at `path` has an entry from a later second than the run's end.
     pub fn has_later_entry(&self, path: &std::path::Path) -> bool {
         self.ended.zip(git::layout::last_logged(path)).is_some_and(|(ended, logged)| logged > ended.as_second())
