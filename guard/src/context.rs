@@ -51,6 +51,10 @@ impl FileOrigin {
 struct ProcessActor<'a>(&'a Process, &'a Context);
 
 impl Actor for ProcessActor<'_> {
+    fn id(&self) -> Option<u64> {
+        Some(self.0.id)
+    }
+
     fn exe(&self) -> &Path {
         &self.0.exe
     }

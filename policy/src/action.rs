@@ -253,6 +253,10 @@ pub struct SignalTarget {
 
 /// Who makes a call.
 pub trait Actor {
+    /// Unique to one program in one process, so that facts about it can be remembered.
+    fn id(&self) -> Option<u64> {
+        None
+    }
     fn exe(&self) -> &Path;
     /// The script that `exe` interprets, when the process was started through a `#!` line.
     fn script(&self) -> Option<&Path>;

@@ -59,7 +59,7 @@ pub fn probe(backend: Backend) -> Result<Probe, LaunchError> {
     Ok(Probe {
         method: tracee.method(),
         blind_spots: tracee.blind_spots(),
-        sync_wake_up: matches!(&tracee.engine, Engine::Notify(listener, _) if listener.wake_synchronously()),
+        sync_wake_up: matches!(&tracee.engine, Engine::Notify(listener, _) if listener.wake_synchronously(true)),
         stops_every_call: tracee.method == Method::PlainStops,
     })
 }

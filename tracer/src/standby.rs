@@ -51,7 +51,11 @@ impl Standby {
     }
 
     pub fn has_idle(&self) -> bool {
-        self.idle.load(SeqCst) > 0
+        self.idle_count() > 0
+    }
+
+    pub fn idle_count(&self) -> usize {
+        self.idle.load(SeqCst)
     }
 
     /// Ends the watch.

@@ -3,13 +3,16 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use git::{Git, LaunchTime};
 use policy::{Actor, Need, known};
 use rustc_hash::FxHashMap;
 
 use super::signature::is_file_of;
+use crate::lock;
+
+const MOST_ACTORS_REMEMBERED: usize = 1024;
 
 pub(super) struct Programs {
     launch: LaunchTime,
@@ -17,6 +20,8 @@ pub(super) struct Programs {
     home: PathBuf,
     /// The real files of each program that has been asked about.
     installed: Mutex<FxHashMap<String, Arc<[PathBuf]>>>,
+    /// By actor. Each of its changes asks, and finding out takes several looks at the disk.
+    is_git: Mutex<FxHashMap<u64, bool>>,
     usual_exec_paths: OnceLock<Vec<PathBuf>>,
     reported_exec_paths: OnceLock<Vec<PathBuf>>,
 }
@@ -28,6 +33,7 @@ impl Programs {
             search_path: git::search_path(),
             home: home.to_owned(),
             installed: Mutex::default(),
+            is_git: Mutex::default(),
             usual_exec_paths: OnceLock::new(),
             reported_exec_paths: OnceLock::new(),
         }
@@ -76,6 +82,20 @@ impl Programs {
     }
 
     pub(super) fn is_git(&self, actor: &dyn Actor) -> Result<bool, Need> {
+        let Some(id) = actor.id() else { return self.runs_git(actor) };
+        if let Some(&is_git) = lock(&self.is_git).get(&id) {
+            return Ok(is_git);
+        }
+        let is_git = self.runs_git(actor)?;
+        let mut known = lock(&self.is_git);
+        if known.len() == MOST_ACTORS_REMEMBERED {
+            known.clear();
+        }
+        known.insert(id, is_git);
+        Ok(is_git)
+    }
+
+    fn runs_git(&self, actor: &dyn Actor) -> Result<bool, Need> {
         let name = actor.exe().file_name().unwrap_or_default().as_bytes();
         if known::GIT_PROGRAMS.iter().any(|it| name.starts_with(it.as_bytes()) && self.is_program(actor, it)) {
             return Ok(true);
@@ -115,7 +135,7 @@ impl Programs {
     }
 
     pub(super) fn files(&self, program: &str) -> Arc<[PathBuf]> {
-        let mut installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut installed = lock(&self.installed);
         if let Some(files) = installed.get(program) {
             return files.clone();
         }

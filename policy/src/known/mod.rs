@@ -1,10 +1,12 @@
 //! What agent-trace knows of particular agents and tools: the data of `known/*.toml`, and ways to look things up in it.
 
+mod filter;
 mod types;
 
 use std::path::{Path, PathBuf};
 
 pub use data::*;
+pub(crate) use filter::NameFilter;
 pub use types::*;
 
 use crate::paths::{bytes, is_one_of, last_name, names};

@@ -1,9 +1,16 @@
 //! Secrets that are known by name.
 
+use std::sync::LazyLock;
+
 use super::Owners;
 use super::content::{holds_private_key, holds_token};
-use crate::known::{self, Credentials, OnlyIf, matches_any};
+use crate::known::{self, Credentials, NameFilter, OnlyIf, matches_any};
 use crate::paths::is_one_of;
+
+/// Every trapped open is asked about.
+static LISTED: LazyLock<NameFilter> = LazyLock::new(|| {
+    NameFilter::new(known::CREDENTIALS.iter().flat_map(|it| it.names).chain(known::SSH_KEYS).copied())
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Secret {
@@ -14,7 +21,7 @@ pub(crate) enum Secret {
 
 impl Secret {
     pub(crate) fn by_name(name: &[u8]) -> Option<Self> {
-        if matches_any(known::SSH_KEYS, name) {
+        if LISTED.may_match(name) && matches_any(known::SSH_KEYS, name) {
             return Some(Self::SshKey);
         }
         if let Some(credentials) = credentials_named(name) {
@@ -34,6 +41,9 @@ impl Secret {
 }
 
 pub(super) fn credentials_named(name: &[u8]) -> Option<&'static Credentials> {
+    if !LISTED.may_match(name) {
+        return None;
+    }
     known::CREDENTIALS.iter().find(|it| matches_any(it.names, name)).filter(|_| !is_template(name))
 }
 

@@ -1,5 +1,6 @@
 //! The two ways of stopping a call in the kernel, behind one vocabulary.
 
+mod contention;
 pub(crate) mod notify;
 pub(crate) mod ptrace;
 pub(crate) mod receivers;

@@ -15,13 +15,13 @@ impl Listener {
     pub fn new(listener: OwnedFd) -> Listener {
         let listener = Listener(listener);
         // Kernels before 6.6 lack this, and are only slower.
-        listener.wake_synchronously();
+        listener.wake_synchronously(true);
         listener
     }
 
     /// Whether the kernel agrees to it.
-    pub fn wake_synchronously(&self) -> bool {
-        seccomp::wake_synchronously(self.0.as_fd()).is_ok()
+    pub fn wake_synchronously(&self, is_on: bool) -> bool {
+        seccomp::wake_synchronously(self.0.as_fd(), is_on).is_ok()
     }
 
     /// The next call, or `None` if `alarm` becomes readable or is closed first.

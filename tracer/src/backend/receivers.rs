@@ -1,7 +1,10 @@
 //! The threads that take calls from the listener.
 //!
 //! The kernel wakes every waiting receiver for each call, so a spare one slows them all. There is one at first. Another
-//! starts when all are stuck, or when calls queue up and there are cores to spare, and ends once it is not needed.
+//! starts when all are stuck, or when callers work in parallel and their calls queue up, and ends once it is not needed.
+//!
+//! A lone caller hands its core to the receiver and back, which halves the cost of a call. That would draw parallel
+//! callers onto one core, so it is switched off for them.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,6 +13,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::Sink;
+use super::contention::Contention;
 use super::notify::{Listener, Reaper};
 use crate::standby::Standby;
 use crate::{lock, proc, process};
@@ -29,24 +33,27 @@ struct Receivers {
     /// Dead once the run has ended, which some kernels do not tell a thread that waits on the listener.
     sink: Weak<dyn Sink>,
     standby: Arc<Standby>,
+    contention: Contention,
     count: AtomicUsize,
     failure: Mutex<Option<io::Error>>,
 }
 
 /// Returns when the last descendant has been reaped.
 pub(crate) fn run(listener: Arc<Listener>, reaper: Arc<dyn Reaper>, sink: Arc<dyn Sink>) -> io::Result<()> {
-    let (standby, count, failure) = Default::default();
-    let receivers = Arc::new(Receivers { listener, reaper, sink: Arc::downgrade(&sink), standby, count, failure });
+    let (standby, contention, count, failure) = Default::default();
+    let receivers =
+        Arc::new(Receivers { listener, reaper, sink: Arc::downgrade(&sink), standby, contention, count, failure });
     receivers.start_one()?;
     let watched = Arc::clone(&receivers);
     let mut most_busy = None;
     receivers.standby.watch(LOOK_EVERY, move |is_stuck| {
         let count = watched.count.load(SeqCst);
-        // The callers need the other half.
-        let half_the_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2);
-        let has_room = count < if is_stuck { MOST_RECEIVERS } else { *most_busy.get_or_insert_with(half_the_cores) };
+        let is_needed = match is_stuck {
+            true => count < MOST_RECEIVERS,
+            false => watched.contention.is_parallel() && count < *most_busy.get_or_insert_with(most_busy_receivers),
+        };
         // If it cannot start, the next look tries again.
-        if has_room && (is_stuck || watched.listener.has_calls()) {
+        if is_needed {
             let _ = watched.start_one();
         }
     })?;
@@ -58,6 +65,11 @@ pub(crate) fn run(listener: Arc<Listener>, reaper: Arc<dyn Reaper>, sink: Arc<dy
         std::thread::sleep(Duration::from_micros(100));
     }
     lock(&receivers.failure).take().map_or(reaped, Err)
+}
+
+/// The callers need half of the cores, but leave theirs idle while they wait.
+fn most_busy_receivers() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(cores.get().min(2)))
 }
 
 impl Receivers {
@@ -77,6 +89,10 @@ impl Receivers {
         Ok(())
     }
 
+    fn has_other_calls(&self) -> bool {
+        self.count.load(SeqCst) > self.standby.idle_count() + 1 || self.listener.has_calls()
+    }
+
     fn receive_while_needed(&self) -> io::Result<()> {
         let mut spare_calls = 0;
         while spare_calls < SPARE_CALLS {
@@ -84,6 +100,9 @@ impl Receivers {
                 Some(trap) => {
                     let Some(sink) = self.sink.upgrade() else { break };
                     self.reaper.on_receipt(&trap);
+                    if let Some(is_parallel) = self.contention.note_call(trap.thread, || self.has_other_calls()) {
+                        self.listener.wake_synchronously(!is_parallel);
+                    }
                     sink.trap(trap);
                     spare_calls = if self.standby.has_idle() { spare_calls + 1 } else { 0 };
                 }

@@ -46,9 +46,10 @@ fn set_filter(filter: &[sock_filter], flags: c_ulong) -> io::Result<libc::c_long
 }
 
 /// Has the caller and the supervisor hand one core back and forth.
-pub fn wake_synchronously(listener: BorrowedFd) -> io::Result<()> {
+pub fn wake_synchronously(listener: BorrowedFd, is_on: bool) -> io::Result<()> {
+    let flags = if is_on { SYNC_WAKE_UP } else { 0 };
     // SAFETY: this request takes its flags by value.
-    checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) }).map(drop)
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) }).map(drop)
 }
 
 pub fn receive(listener: BorrowedFd) -> io::Result<libc::seccomp_notif> {
