@@ -11,7 +11,7 @@ use crate::defaults::{PlacedTouch, SECRET};
 use crate::facts::{Anyone, Strict};
 use crate::known::{Protocol, Server};
 use crate::paths::is_within;
-use crate::places::{Location, Places};
+use crate::places::{Location, Places, Zone};
 use crate::projects::{ProjectFolders, Projects};
 use crate::servers::{self, DatabasePorts};
 use crate::touch::{self, How, Touch};
@@ -149,6 +149,10 @@ impl Policy {
     /// The outermost cache or folder with a regenerable name that `path` lies in, or else `path` itself.
     pub fn disposable_root<'a>(&self, path: &'a Path) -> &'a Path {
         self.find(path).disposable_root()
+    }
+
+    pub fn is_in_store(&self, path: &Path) -> bool {
+        self.find(path).zone == Zone::Store
     }
 
     /// False only if the user has allowed reading `/`, and nothing restricts it.

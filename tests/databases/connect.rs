@@ -50,3 +50,12 @@ for family, address in (socket.AF_INET, ('127.0.0.1', int(os.environ['PORT']))),
     );
     assert_eq!(fixture.guarded("python3 client.py").ok().stdout, "ECONNREFUSED\nECONNREFUSED\nENOENT\n");
 }
+
+#[test]
+fn the_hooks_connection_to_the_run_is_neither_told_nor_refused() {
+    let fixture = fixture!(no_git);
+    let hook = r#"echo '{"hook_event_name": "UserPromptSubmit", "prompt": "tidy up"}' | agent-trace hook; rm notes.md"#;
+    fixture.guarded_with(&["--deny", "connect:*"], hook).ok();
+    assert!(lines_of(&fixture, "connect").is_empty());
+    fixture.agent_trace(&["turns"]).ok().prints("tidy up");
+}

@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracer::{HeldCall, Process, Request};
 
 use self::consent::Consent;
-use self::identify::{Directory, Peer};
+use self::identify::{Directory, Peer, Route};
 use self::redirect::{Ends, Failure};
 use self::statements::Connection;
 use crate::call::Line;
@@ -84,6 +84,10 @@ impl Servers {
             Ok(peer) => peer,
             Err(errno) => return call.refuse(errno),
         };
+        // Our own hook reports to the run's control socket, which checks its callers itself.
+        if matches!(&peer.route, Route::File(socket) if self.context.policy.is_in_store(&socket.path)) {
+            return call.allow();
+        }
         let Ok(process) = call.process() else { return };
         let Some(decision) = self.context.decide_outside(&Action::Connect { address: peer.name.as_bytes() }, &process)
         else {
