@@ -29,7 +29,10 @@ pub fn command_of(process: &Process) -> &Process {
 /// `git clean`, unless `git stash` runs it on files that it has just saved.
 pub fn is_git_clean(process: &Process) -> bool {
     let runs = |process: &Process, command| GitCall::parse(&process.argv).is_some_and(|call| call.command == command);
-    runs(process, "clean") && !process.parent.as_ref().is_some_and(|parent| runs(parent, "stash"))
+    // Each of git's changes asks, and parsing is the slow part.
+    process.argv.iter().any(|word| word.as_bytes().ends_with(b"clean"))
+        && runs(process, "clean")
+        && !process.parent.as_ref().is_some_and(|parent| runs(parent, "stash"))
 }
 
 pub fn is_deleting_rsync(process: &Process) -> bool {
