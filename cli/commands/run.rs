@@ -46,7 +46,7 @@ pub struct Args {
     /// Exit with status 3 if the command succeeded but this happened
     #[arg(long, value_enum, value_delimiter = ',', value_name = "EVENT")]
     fail_on: Vec<FailOn>,
-    /// Add no hook to Claude Code or pi, so the model is not told why a call was refused
+    /// Add no hook to Claude Code, pi or opencode, so the model is not told why a call was refused
     #[arg(long)]
     no_hooks: bool,
     /// CMD is an editor's agent that speaks the Agent Client Protocol: keep its work in the run, and ask in the editor

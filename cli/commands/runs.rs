@@ -82,10 +82,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     if let Some(folder) = args.project {
         let folder = settings::real_path(&std::path::absolute(folder)?);
-        let holds_it = |project: &Text| folder.starts_with(project.as_path());
+        let is_related = |it: &Text| folder.starts_with(it.as_path()) || it.as_path().starts_with(&folder);
         listing
             .runs
-            .retain(|run| run.start.base().as_path().starts_with(&folder) || run.start.project.iter().any(holds_it));
+            .retain(|run| run.start.base().as_path().starts_with(&folder) || run.start.projects().any(is_related));
     }
     listing.runs.truncate(args.limit.unwrap_or(usize::MAX));
     let may_save = !control::is_traced();

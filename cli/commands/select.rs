@@ -27,8 +27,7 @@ pub fn select_run(store: &Store, run: Option<&str>) -> anyhow::Result<Run> {
 fn latest(store: &Store) -> anyhow::Result<(Run, String)> {
     let listing = store.list()?;
     let project = settings::current_project();
-    let is_here =
-        |run: &&RunInfo| run.start.project.as_ref().is_some_and(|its| Some(its.as_path()) == project.as_deref());
+    let is_here = |run: &&RunInfo| run.start.projects().any(|its| Some(its.as_path()) == project.as_deref());
     let mut runs = listing.runs.iter().filter(|run| run.start.undoes.is_none());
     let chosen = runs.clone().find(is_here).or_else(|| runs.next());
     // A later run that cannot be read may be the one that is meant. Falling back would undo the wrong run.

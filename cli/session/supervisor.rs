@@ -163,6 +163,7 @@ fn describe(plan: &Plan, tracee: &Tracee) -> Start {
         cwd: settings.cwd.as_path().into(),
         home: settings.home.as_path().into(),
         project: settings.project.as_ref().map(Text::from),
+        other_projects: settings.other_projects.iter().map(Text::from).collect(),
         mode: plan.mode,
         profile: settings.profile.clone(),
         backend: tracee.backend().to_string(),

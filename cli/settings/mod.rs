@@ -30,9 +30,9 @@ pub use sessions::SessionProjects;
 pub struct PolicyArgs {
     /// Allow OP on PATTERN, as in read:.env or 'write,delete:~/notes'
     ///
-    /// OP is read, create, write, delete, rename, link, chmod, chown, exec, listen, a comma list, or all. PATTERN reads
-    /// as in .gitignore, from the project's root; `~/` and absolute paths work too. For exec it is a command line, as
-    /// in 'exec:git push*'. This option and the next three may be repeated.
+    /// OP is read, create, write, delete, rename, link, chmod, chown, exec, listen, connect, query, signal, a comma
+    /// list, or all. PATTERN reads as in .gitignore, from the project's root; `~/` and absolute paths work too. For exec
+    /// it is a command line, as in 'exec:git push*'. This option and the next three may be repeated.
     #[arg(long, value_name = "OP:PATTERN", help_heading = "Policy")]
     pub allow: Vec<String>,
     /// Ask before OP on PATTERN

@@ -121,7 +121,9 @@ impl<'a> Refusals<'a> {
         }
         let group = &mut self.groups[index];
         group.calls += 1;
-        if self.paths.insert(FxBuildHasher.hash_one((index, &call.path, call.statement()))) {
+        // A refused command is tried again in each folder on `PATH`.
+        let path = started_argv(call).is_none().then_some(&call.path);
+        if self.paths.insert(FxBuildHasher.hash_one((index, path, call.statement()))) {
             group.path_count += 1;
             if group.paths.len() < NAMED {
                 group.paths.push(call.path.clone());

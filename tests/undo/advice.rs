@@ -81,3 +81,22 @@ fn after_a_run_that_changed_nothing_the_last_that_did_is_named_and_left() {
     assert!(fixture.exists("notes.md"));
     assert!(!undo(&fixture, &[&id]).ok().stderr.contains("changed no"));
 }
+
+#[test]
+fn the_latest_run_here_may_have_had_this_as_its_second_project() {
+    let fixture = fixture!();
+    fixture.sh("cd ~/other; git init -q; agent-trace -- touch earlier").ok();
+    fixture.guarded_with(&["--project", ".", "--project", "../other"], "rm ../other/a").ok();
+    fixture.sh("cd ~/other; agent-trace runs --project .").ok().prints("rm ../other/a");
+    fixture.sh("cd ~/other; agent-trace undo --apply").ok();
+    assert!(fixture.exists("~/other/a") && fixture.exists("~/other/earlier"));
+}
+
+#[test]
+fn a_refused_command_is_named_once_however_often_it_is_on_path() {
+    let fixture = fixture!(no_git);
+    fixture.sh("mkdir one two; cp /bin/true one/tool; cp /bin/true two/tool").ok();
+    let output = fixture.guarded_with(&["--deny", "exec:tool*"], "PATH=$PWD/one:$PWD/two:$PATH env tool now").fails();
+    assert_eq!(fixture.refusals().len(), 2);
+    assert!(output.stderr.contains("to run tool now") && !output.stderr.contains("tool now, "), "{output}");
+}

@@ -43,6 +43,9 @@ pub struct Start {
     pub home: Text,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<Text>,
+    /// Those that further `--project` flags name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_projects: Vec<Text>,
     pub mode: Mode,
     pub profile: String,
     /// `notify` or `ptrace`; empty for an undo.
@@ -64,6 +67,10 @@ impl Start {
     /// The project, else the working directory: where the run's patterns start.
     pub fn base(&self) -> &Text {
         self.project.as_ref().unwrap_or(&self.cwd)
+    }
+
+    pub fn projects(&self) -> impl Iterator<Item = &Text> {
+        self.project.iter().chain(&self.other_projects)
     }
 }
 

@@ -59,6 +59,7 @@ impl Store {
             cwd: Text::default(),
             home: Text::default(),
             project: None,
+            other_projects: Vec::new(),
             mode: Mode::Enforce,
             profile: String::new(),
             backend: String::new(),
