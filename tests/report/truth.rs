@@ -39,7 +39,11 @@ fn an_edit_by_someone_else_is_marked() {
     let fixture = fixture!();
     fixture.sh("for name in alone in-place replaced; do seq 9 > $name; done").ok();
     let edit = |line| format!("sed -i s/{line}/agent/ alone in-place replaced");
-    interrupted(&fixture, &edit(1), "echo mine >> in-place; sed -i s/5/mine/ replaced", &edit(9));
+    // An edit that comes before the guard has seen the file closed counts as the run's.
+    let closed = "$(grep -c '^{\"closed' ~/.local/state/agent-trace/runs/*/journal.jsonl)";
+    let mine =
+        format!("until test {closed} -ge 3; do sleep .02; done; echo mine >> in-place; sed -i s/5/mine/ replaced");
+    interrupted(&fixture, &edit(1), &mine, &edit(9));
     let changes = columns(&report(&fixture, &["changes"])["changes"], &["path", "changed_by_others"]);
     assert_eq!(changes, json!([["./alone", null], ["./in-place", true], ["./replaced", true]]));
     fixture.agent_trace(&["changes", "--diff"]).ok().prints("someone else");

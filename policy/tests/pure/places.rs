@@ -176,7 +176,8 @@ fn scratch_and_elsewhere() {
         write /dev/null char => allow @device +no
         delete /dev/null char => ask
         write /dev/sda block => ask block-device
-        delete ~/.cache/ => allow @cache +bylink
+        delete ~/.cache/pip/ => allow @cache +bylink
+        delete ~/.cache/ => ask holds-protected
         write ~/.cargo/bin/tool => ask
         write ~/.gradle/gradle.properties => ask
         replace /usr/lib/python3/__pycache__/a.1 /usr/lib/python3/__pycache__/a.pyc own => allow",
