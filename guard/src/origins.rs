@@ -3,11 +3,12 @@
 //! Birth times cannot tell new from old, so this is learnt from the run's own calls, once each is known to be done.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use policy::Place;
-use policy::paths::{is_within, rebased};
+use policy::paths::{ancestors, is_within, rebased};
 use rustc_hash::FxHashSet;
 use tracer::Stat;
 
@@ -20,7 +21,7 @@ const MOST_PLAIN_MOVES: usize = 100_000;
 pub struct Origins {
     made: FxHashSet<u64>,
     /// Present name to first name, for what was renamed or linked. A folder's entry covers what is in it.
-    moved: BTreeMap<PathBuf, PathBuf>,
+    moved: BTreeMap<OsString, PathBuf>,
     /// Names that the run gave to old files by `link`.
     made_names: FxHashSet<u64>,
     /// Paths at which an old secret stood. What git puts back there is the same secret.
@@ -83,7 +84,7 @@ impl Origins {
         if self.moved.is_empty() {
             return None;
         }
-        let first = path.ancestors().find_map(|above| Some(rebased(path, above, self.moved.get(above)?)))?;
+        let first = ancestors(path).find_map(|above| Some(rebased(path, above, self.moved.get(above.as_os_str())?)))?;
         (first != path).then_some(first)
     }
 
@@ -105,7 +106,7 @@ impl Origins {
         if !self.made_names.is_empty() {
             self.made_names.remove(&fingerprint(gone.path.as_os_str()));
         }
-        self.moved.remove(gone.path);
+        self.moved.remove(gone.path.as_os_str());
     }
 
     /// `from.stat` is the file under its new name; `to.stat` is what it replaced.
@@ -129,9 +130,9 @@ impl Origins {
                 self.secret_inodes.insert(inode(stat));
             }
         } else if !exchange {
-            self.moved.remove(to.path);
+            self.moved.remove(to.path.as_os_str());
         }
-        self.moved.extend(going.into_iter().chain(coming));
+        self.moved.extend(going.into_iter().chain(coming).map(|(now, first)| (now.into(), first)));
     }
 
     pub fn linked(&mut self, from: &End<'_>, to: &End<'_>) {
@@ -139,17 +140,17 @@ impl Origins {
             self.made_names.insert(fingerprint(to.path.as_os_str()));
         }
         if !is_disposable(from.place) && from.place != Place::Git {
-            self.moved.insert(to.path.to_owned(), self.first_path(from.path).unwrap_or_else(|| from.path.to_owned()));
+            self.moved.insert(to.path.into(), self.first_path(from.path).unwrap_or_else(|| from.path.to_owned()));
         }
     }
 
     /// Takes out the entries within `from`, and returns them as they read once it is called `to`.
     fn take_along(&mut self, from: &End<'_>, to: &End<'_>) -> Vec<(PathBuf, PathBuf)> {
         let first = self.first_path(from.path);
-        let within: Vec<PathBuf> = self.moved_within(from.path).cloned().collect();
+        let within: Vec<PathBuf> = self.moved_within(from.path).map(Path::to_owned).collect();
         let mut entries: Vec<(PathBuf, PathBuf)> = within
             .iter()
-            .filter_map(|path| Some((rebased(path, from.path, to.path), self.moved.remove(path)?)))
+            .filter_map(|path| Some((rebased(path, from.path, to.path), self.moved.remove(path.as_os_str())?)))
             .collect();
         let matters = match from.stat {
             // The run's own work is remembered only where the move would otherwise stop it from being kept.
@@ -162,9 +163,11 @@ impl Origins {
         entries
     }
 
-    fn moved_within(&self, root: &Path) -> impl Iterator<Item = &PathBuf> {
-        let onward = self.moved.range::<Path, _>((Bound::Included(root), Bound::Unbounded));
-        onward.map(|(path, _)| path).take_while(move |path| is_within(path, root))
+    fn moved_within(&self, root: &Path) -> impl Iterator<Item = &Path> {
+        // By bytes, `a.txt` sorts between `a` and `a/b`.
+        let itself = self.moved.get_key_value(root.as_os_str());
+        let below = self.moved.range::<OsStr, _>((Bound::Excluded(root.join("").as_os_str()), Bound::Unbounded));
+        itself.into_iter().chain(below).map(|(path, _)| Path::new(path)).take_while(move |path| is_within(path, root))
     }
 
     fn old_secret<'a>(&self, end: &End<'a>) -> Option<&'a Stat> {
@@ -183,5 +186,23 @@ impl Origins {
         if self.old_secret(end).is_some() {
             self.secret_paths.insert(fingerprint(end.path.as_os_str()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_moved_folder_takes_along_what_was_moved_into_it_and_not_its_neighbours() {
+        let mut origins = Origins::default();
+        let end = |path| End { path: Path::new(path), stat: None, place: Place::Project };
+        for (from, to) in [("/x", "/a/b"), ("/y", "/a.txt"), ("/z", "/a0"), ("/a", "/c")] {
+            origins.renamed(&end(from), &end(to), false);
+        }
+        for (now, first) in [("/c/b", "/x"), ("/c/d", "/a/d"), ("/a.txt", "/y"), ("/a0", "/z")] {
+            assert_eq!(origins.first_path(Path::new(now)), Some(first.into()), "{now}");
+        }
+        assert!(!origins.holds_moved(Path::new("/a")));
     }
 }

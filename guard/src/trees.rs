@@ -12,7 +12,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use policy::paths::is_within;
+use policy::paths::{ancestors, is_within};
 use rustc_hash::FxHashMap;
 use tracer::Process;
 
@@ -38,7 +38,7 @@ impl Trees {
 
     pub fn root_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         if let [only] = self.roots.as_slice() {
-            return path.ancestors().find(|above| above.as_os_str() == only.as_os_str());
+            return ancestors(path).find(|above| above.as_os_str() == only.as_os_str());
         }
         path.ancestors().filter(|above| self.roots.binary_search_by(|root| root.as_path().cmp(above)).is_ok()).last()
     }
@@ -114,7 +114,7 @@ fn is_node(process: &Process) -> bool {
 
 /// `full` lists the folders on which the caller's `rmdir` has just failed.
 pub fn failed_rmdirs(full: &[PathBuf], path: &Path) -> Option<Trees> {
-    let chain = path.ancestors().skip(1).take_while(|above| full.iter().any(|tried| tried == above));
+    let chain = ancestors(path).skip(1).take_while(|above| full.iter().any(|tried| tried.as_os_str() == *above));
     Some(Trees::one(chain.last()?.to_owned()))
 }
 

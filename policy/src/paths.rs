@@ -1,5 +1,6 @@
 //! Clean absolute paths as bytes: `Path`'s own comparisons parse components, which is too slow for every call.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,18 @@ pub fn is_within(path: &Path, root: &Path) -> bool {
     beneath(path, root).is_some()
 }
 
+/// `None` for the root.
+pub fn parent(path: &Path) -> Option<&Path> {
+    let path = bytes(path);
+    let slash = path.iter().rposition(|&byte| byte == b'/').filter(|_| path.len() > 1)?;
+    Some(OsStr::from_bytes(&path[..slash.max(1)]).as_ref())
+}
+
+/// `path`, then each folder above it.
+pub fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
+    std::iter::successors(Some(path), |path| parent(path))
+}
+
 /// The deepest folder that holds both paths.
 pub fn common_folder(a: &Path, b: &Path) -> PathBuf {
     a.components().zip(b.components()).take_while(|(a, b)| a == b).map(|(shared, _)| shared).collect()
@@ -49,4 +62,16 @@ pub(crate) fn base_name(path: &[u8]) -> &[u8] {
 
 pub(crate) fn is_one_of(name: &[u8], list: &[&str]) -> bool {
     list.iter().any(|known| known.as_bytes() == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ancestors_of_a_clean_path_are_those_that_std_gives() {
+        for path in ["/", "/a", "/a/bc", "/a/.b/c d"].map(Path::new) {
+            assert!(ancestors(path).map(bytes).eq(path.ancestors().map(bytes)), "{path:?}");
+        }
+    }
 }

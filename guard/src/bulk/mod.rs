@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use policy::paths::is_within;
+use policy::paths::{is_within, parent};
 use policy::{Op, Verdict};
 use rustc_hash::FxHashMap;
 
@@ -171,7 +171,7 @@ impl Bulk {
         if judged.line.git && !is_git_clean(process) {
             return Ok(None);
         }
-        let folder = path.parent().unwrap_or(path).as_os_str();
+        let folder = parent(path).unwrap_or(path).as_os_str();
         let at_top = self.context.policy.project_roots().iter().any(|root| root.as_os_str() == folder);
         let deleter = self.deleter(process.id);
         let deleter = &mut *lock(&deleter);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use policy::Policy;
-use policy::paths::is_within;
+use policy::paths::{is_within, parent};
 use record::{Buffered, Call, Entry, Journal, Note, Text};
 use rustc_hash::FxHashSet;
 use tracer::{Process, Stat};
@@ -119,7 +119,7 @@ impl JournalWriter {
 
     /// The time of the folder that holds `path`, unless the run has changed that folder before.
     pub fn folder_time(&self, path: &Path) -> Option<(Text, (i64, u32))> {
-        let folder = path.parent()?;
+        let folder = parent(path)?;
         let key = fingerprint(folder.as_os_str());
         if lock(&self.queue).folders.contains(&key) {
             return None;

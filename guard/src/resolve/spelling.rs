@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use policy::paths::parent;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::IFlags;
 use tracer::Stat;
@@ -47,7 +48,7 @@ enum Folder {
 impl Spellings {
     /// The run's spelling of `path`, if that is another.
     pub fn of(&self, path: &Path) -> Option<PathBuf> {
-        if path.parent().is_none_or(|folder| lock(&self.plain).contains(&fingerprint(folder.as_os_str()))) {
+        if parent(path).is_none_or(|folder| lock(&self.plain).contains(&fingerprint(folder.as_os_str()))) {
             return None;
         }
         let (mut spelled, mut is_plain) = (PathBuf::from("/"), true);

@@ -235,7 +235,7 @@ impl Builder<'_> {
 
     /// Marks the folders above each real name of `path`, and the symlinks on the way there.
     fn mark_ancestors(&mut self, path: &Path, skip: usize, mark: impl Fn(&mut Below)) {
-        let links = path.ancestors().skip(1).filter(|folder| self.host.resolve(folder).path != *folder);
+        let links = path.ancestors().skip(1).take_while(|folder| self.host.resolve(folder).path != *folder);
         let links: Vec<_> = links.map(|link| (self.own_name(link), 0)).collect();
         for (name, skip) in self.real_names(path).into_iter().map(|name| (name, skip)).chain(links) {
             let mut node = &mut self.places.root;

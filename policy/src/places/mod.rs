@@ -11,19 +11,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 pub use build::{Layout, xdg_home};
 pub(crate) use secrets::Secret;
 pub use secrets::{holds_secret, is_env_file};
 
-use crate::known::{self, Credentials, matches_any};
+use crate::known::{self, Credentials, NameFilter, matches_any};
 use crate::paths::{beneath, bytes, is_one_of, last_name, names};
 use crate::{Facts, Kind, Need, Place};
 
 /// Whether a folder of this name can be regenerable. What git says of it decides.
 pub fn is_regenerable_name(name: &OsStr) -> bool {
+    // Each folder on the way to each file is asked about.
+    static LISTED: LazyLock<NameFilter> =
+        LazyLock::new(|| NameFilter::new(known::REGENERABLE.iter().chain(known::REGENERABLE_IF_IGNORED).copied()));
     let name = name.as_bytes();
-    matches_any(known::REGENERABLE, name) || matches_any(known::REGENERABLE_IF_IGNORED, name)
+    LISTED.may_match(name)
+        && (matches_any(known::REGENERABLE, name) || matches_any(known::REGENERABLE_IF_IGNORED, name))
 }
 
 /// Whether this is an object file or bytecode, or the list of an object's headers. `make clean` removes hundreds.
@@ -207,9 +212,8 @@ impl<'a> Location<'a> {
             if name == b".git" {
                 return Ok(place_in_git_folder(parts.next()));
             }
-            let always = matches_any(known::REGENERABLE, name);
-            let candidate = is_regenerable_name(OsStr::from_bytes(name));
-            if candidate && (end < whole.len() || kind == Kind::Folder) {
+            if (end < whole.len() || kind == Kind::Folder) && is_regenerable_name(OsStr::from_bytes(name)) {
+                let always = matches_any(known::REGENERABLE, name);
                 let folder = Path::new(OsStr::from_bytes(&whole[..end]));
                 if !facts.holds_tracked_file(folder)? && (always || facts.is_ignored(folder)?) {
                     return Ok(Place::Regenerable);
