@@ -62,6 +62,14 @@ fn each_file_has_its_rank() {
 }
 
 #[test]
+fn check_names_the_notifier_without_its_arguments() {
+    let fixture = fixture!(no_git);
+    fixture.agent_trace(&["policy", "check"]).ok().prints("databases   on\nnotifier    none\n");
+    fixture.write("~/.config/agent-trace/policy.toml", "[notify]\ncommand = ['curl', 'token']");
+    fixture.agent_trace(&["policy", "check", "--databases", "off"]).ok().prints("databases   off\nnotifier    curl\n");
+}
+
+#[test]
 fn a_rule_that_can_match_nothing_gets_a_warning() {
     let fixture = fixture!(no_git);
     fixture.write("agent-trace.toml", DENY_NOTES.replace("\"notes.md", "\"/notes.md") + "programs = ['no-such']");

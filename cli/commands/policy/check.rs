@@ -32,6 +32,10 @@ pub fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     }
     writeln!(out, "profile     {}", settings.profile)?;
     writeln!(out, "secrets     {}", if settings.policy.masks_secrets() { "mask" } else { "ask" })?;
+    writeln!(out, "databases   {}", if settings.policy.reads_databases() { "on" } else { "off" })?;
+    // Its arguments may hold a token.
+    let notifier = settings.notify.command.iter().flatten().next();
+    writeln!(out, "notifier    {}", notifier.map_or_else(|| "none".to_owned(), printable))?;
     let thresholds = settings.policy.thresholds();
     let (files, bytes, burst) = (count(thresholds.files, "file"), size(thresholds.bytes), thresholds.burst_seconds);
     writeln!(out, "asks over   {files} or {bytes} that git cannot restore, summed over a burst of {burst} s")?;
