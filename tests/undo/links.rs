@@ -18,6 +18,26 @@ fn a_change_reaches_names_that_the_run_never_used() {
 }
 
 #[test]
+fn a_link_that_later_work_has_kept_is_not_written_to_as_one_of_the_files_names() {
+    let fixture = fixture!(no_git);
+    fixture.sh("echo old > a; ln a b").ok();
+    run(&fixture, &format!("{}turn one; echo new >> a; rm a; turn two; rm b", turns::AGENT));
+    undo(&fixture, &["--turn", "1"]).ok();
+    undo(&fixture, &["--turn", "2"]).ok();
+    assert_eq!([fixture.read("a"), fixture.read("b")], ["old\n", "old\nnew\n"]);
+
+    // Another run keeps a file that has a link in the store by a copy, unless it is large.
+    fixture.sh("seq 300000 > c; ln c d").ok();
+    run(&fixture, "echo new >> c; rm c");
+    let first = fixture.runs()[0]["id"].as_str().unwrap().to_owned();
+    run(&fixture, "rm d");
+    let second = fixture.runs()[0]["id"].as_str().unwrap().to_owned();
+    undo(&fixture, &[&first]).ok();
+    undo(&fixture, &[&second]).ok();
+    assert_eq!(fixture.sh("tail -qn 1 c d").ok().stdout, "300000\nnew\n");
+}
+
+#[test]
 fn without_an_anchor_another_name_is_found_in_the_project_or_else_listed() {
     let (mut fixture, state) = (fixture!(no_git), tempfile::tempdir_in("/dev/shm").unwrap());
     fixture.give(state.path());

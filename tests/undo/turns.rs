@@ -85,6 +85,26 @@ fn turns_go_back_in_any_order() {
 }
 
 #[test]
+fn a_file_that_one_program_made_earlier_is_no_temporary_name_to_a_later_turn_or_call() {
+    let script = r#"
+import json, os, subprocess
+def hook(event, **rest):
+    subprocess.run(["agent-trace", "hook"], input=json.dumps({"hook_event_name": event, **rest}).encode(), check=True)
+hook("UserPromptSubmit")
+open("draft", "w").write("work")
+"#;
+    let call = r#"hook("PreToolUse", tool_use_id="c1", tool_name="Bash", tool_input={"command": "x"})"#;
+    for (boundary, flags) in [(r#"hook("UserPromptSubmit")"#, ["--turn", "2"]), (call, ["--call", "c1"])] {
+        let fixture = fixture!(no_git);
+        fixture
+            .write("~/agent.py", format!("{script}{boundary}\nos.rename('draft', 'notes.md'); os.remove('notes.md')"));
+        run(&fixture, "python3 ~/agent.py");
+        undo(&fixture, &flags).ok();
+        assert_eq!(words(&fixture, "cat notes.md draft"), "proj/notes.md work", "{flags:?}");
+    }
+}
+
+#[test]
 fn a_version_that_a_turn_only_opened_comes_back_after_a_whole_undo() {
     let fixture = fixture!(no_git);
     session(&fixture, &["echo new > n", "mkdir $TMPDIR/mark; : >> n"]);

@@ -3,9 +3,10 @@
 use std::ffi::CStr;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -73,6 +74,14 @@ pub(super) fn measure(run_folder: &Path, retention: Retention) -> (u64, u64) {
 /// The same, with no charge for the inodes in `seen`, to which it adds those that have other names.
 pub(super) fn measure_unseen(run_folder: &Path, retention: Retention, seen: &mut FxHashSet<u64>) -> (u64, u64) {
     tally(run_folder, retention, seen, |_, _| Ok(())).unwrap_or_default()
+}
+
+/// Adds one for each name in the folder to its inode's count, if that has other names.
+pub(super) fn count_links(run_folder: &Path, retention: Retention, counts: &mut FxHashMap<u64, u32>) {
+    let entries = std::fs::read_dir(run_folder.join(retention.folder())).into_iter().flatten().flatten();
+    for file in entries.flat_map(|entry| entry.metadata()).filter(|file| file.nlink() > 1) {
+        *counts.entry(file.ino()).or_default() += 1;
+    }
 }
 
 pub(crate) fn mark_shared(run_folder: &Path) -> io::Result<()> {

@@ -4,6 +4,7 @@
 //! earlier records show are tried, then the file's own folder, and then a limited part of the project. Folders that are
 //! closed to their owner come last, since they must be opened for it.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
@@ -33,6 +34,8 @@ pub(super) struct HardLinks {
     /// Permissions have kept a preview out of some folder.
     is_partial: bool,
     searched: usize,
+    /// The store's own links, by inode number. Counted on first need.
+    in_store: OnceCell<FxHashMap<u64, u32>>,
 }
 
 pub(super) enum OtherNames {
@@ -58,7 +61,7 @@ impl HardLinks {
         if first.links as usize <= known_names || tree.node(node).foreign {
             return OtherNames::None;
         }
-        if let Some(names) = by_anchor(replayed, inspector.disk, node, &last) {
+        if let Some(names) = self.by_anchor(replayed, inspector.disk, node, &last) {
             return names;
         }
         let recorded = replayed.hard_links.get(&first.id).map_or(&[][..], Vec::as_slice);
@@ -72,6 +75,25 @@ impl HardLinks {
             None if self.is_partial => OtherNames::Hidden,
             None => OtherNames::NotFound,
         }
+    }
+
+    /// `None` if the store has no link to the inode.
+    fn by_anchor(&self, replayed: &Replayed, disk: &mut Disk, node: NodeId, last: &State) -> Option<OtherNames> {
+        let look = |(journal, file): &(u32, String)| {
+            let at = FolderEntry::of_anchor(replayed.runs.get(*journal as usize)?.kept_path(file)?);
+            Some((disk.look(&at).ok()??, at)).filter(|(found, _)| found.id.is_same_inode(last.id))
+        };
+        let mut anchors: Vec<_> = replayed.tree.anchors(node).iter().filter_map(look).collect();
+        let (count, (found, at)) = (anchors.len(), anchors.drain(..).next()?);
+        // Later work may have deleted the other names. To repair the inode would then spoil what was kept of them.
+        let in_store = || self.in_store.get_or_init(|| replayed.original_run.links_kept_since()).get(&found.id.1);
+        Some(if found.links as usize <= count || in_store().is_some_and(|&kept| found.links <= kept) {
+            OtherNames::None
+        } else if last.leads_to(&found) {
+            OtherNames::Found(Inode { at, state: DiskState::AsLeft(Some(found)) }.into())
+        } else {
+            OtherNames::NotFound
+        })
     }
 
     fn search(&mut self, replayed: &Replayed, inspector: &mut Inspector, near: Folder, last: &State) -> Option<Inode> {
@@ -120,23 +142,6 @@ impl HardLinks {
     fn unless_failed<T>(&mut self, inspector: &mut Inspector, at: &FolderEntry, look: io::Result<T>) -> Option<T> {
         look.inspect_err(|error| self.is_partial |= inspector.is_hidden_from_preview(error, at)).ok()
     }
-}
-
-/// `None` if the store has no link to the inode.
-fn by_anchor(replayed: &Replayed, disk: &mut Disk, node: NodeId, last: &State) -> Option<OtherNames> {
-    let look = |(journal, file): &(u32, String)| {
-        let at = FolderEntry::of_anchor(replayed.runs.get(*journal as usize)?.kept_path(file)?);
-        Some((disk.look(&at).ok()??, at)).filter(|(found, _)| found.id.is_same_inode(last.id))
-    };
-    let mut anchors: Vec<_> = replayed.tree.anchors(node).iter().filter_map(look).collect();
-    let (count, (found, at)) = (anchors.len(), anchors.drain(..).next()?);
-    Some(if found.links as usize <= count {
-        OtherNames::None
-    } else if last.leads_to(&found) {
-        OtherNames::Found(Inode { at, state: DiskState::AsLeft(Some(found)) }.into())
-    } else {
-        OtherNames::NotFound
-    })
 }
 
 /// The inode at `at`, if no replayed call touched that name, and the file is as it was `last` seen.

@@ -54,6 +54,11 @@ impl Earlier {
                     self.open.insert(after.id, path);
                 }
             }
+            // A file that outlasts a prompt or a tool call is no temporary one.
+            Entry::Turn(_) | Entry::ToolCall(_) if scope.calls.is_some() => {
+                self.opening.clear();
+                self.writers.clear();
+            }
             Entry::Closed(closed) => self.see(&State { open: false, ..closed.after.clone() }, since),
             _ => {}
         }
