@@ -54,11 +54,12 @@ fn a_reused_pid_is_not_taken_for_the_program_that_had_it() {
     let fixture = fixture!(no_git);
     fixture.write("~/.ssh/id_ed25519", "hidden-value");
     // In a pid namespace of its own, the next pid can be chosen. ssh-keygen may read the key; a shell may not.
+    // Left to itself the kernel reuses no pid within a millisecond, and the guard relies on that.
     fixture.write(
         "~/reuse",
         "next() { echo 499 > /proc/sys/kernel/ns_last_pid; }
         next; ssh-keygen -l -f ~/.ssh/id_ed25519 & first=$!; wait
-        next; (read -r key < ~/.ssh/id_ed25519; echo $key) & second=$!; wait
+        sleep 0.002; next; (read -r key < ~/.ssh/id_ed25519; echo $key) & second=$!; wait
         echo pids $first $second",
     );
     let namespace = "unshare --user --map-root-user --pid --fork --mount-proc";

@@ -138,7 +138,11 @@ impl Table {
         let mut cached = self.threads.remove(self.threads.iter().rposition(|cached| cached.id == thread)?);
         let now = Instant::now();
         if now - cached.seen_alive >= ID_LIFETIME {
-            rustix::fs::accessat(&cached.folder, "stat", Access::EXISTS, AtFlags::empty()).ok()?;
+            if rustix::fs::accessat(&cached.folder, "stat", Access::EXISTS, AtFlags::empty()).is_err() {
+                // Start times advance in ticks, so a process that gets this pid soon could pass for the dead one.
+                self.records.remove(&thread);
+                return None;
+            }
             cached.seen_alive = now;
         }
         let pid = cached.pid;
