@@ -61,6 +61,13 @@ impl Git {
         entries.ok_or_else(|| io::Error::other("git diff-index printed a line of an unknown form"))
     }
 
+    /// Whether `name` is a tag on a commit that a remote's branch holds, as those are that any fetch has brought.
+    pub fn is_remote_tag(&self, repository: &Path, name: &Path, object: &str) -> bool {
+        let holder = self.call_in(repository, "for-each-ref --count=1 --format=%(refname)");
+        name.starts_with("refs/tags")
+            && holder.args([&format!("--contains={object}"), "refs/remotes"]).line().is_ok_and(|it| !it.is_empty())
+    }
+
     fn call_in(&self, repository: &Path, words: &str) -> Call {
         self.call(Path::new("/"), "--git-dir").args([repository]).args(words.split_whitespace())
     }

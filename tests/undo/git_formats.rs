@@ -53,6 +53,53 @@ fn refs_that_were_repacked_since_go_back_and_forth() {
 }
 
 #[test]
+fn a_submodules_commit_goes_back_once_after_both_repositories_were_repacked() {
+    let fixture = fixture!(no_git);
+    make_repository(&fixture, FORMATS[0]);
+    let head = || fixture.sh("git -C ~/work/config rev-parse HEAD").ok().stdout;
+    let before = head();
+    run(&fixture, "git -C ~/work/config commit -q --allow-empty -m run");
+    fixture.sh("cd ~/work; git gc -q; git -C config gc -q").ok();
+    undo(&fixture, &[]).ok();
+    assert_eq!(head(), before);
+    fixture.agent_trace(&["undo"]).ok().prints("Nothing to take back");
+}
+
+#[test]
+fn a_run_that_moved_no_ref_goes_back_though_the_refs_were_repacked_since() {
+    for format in [FORMATS[0], FORMATS[4]] {
+        let fixture = fixture!(no_git);
+        make_repository(&fixture, format);
+        fixture.sh("cd ~/work; git gc -q").ok();
+        run(&fixture, "cd ~/work; git fetch -q; git config some.key run");
+        let news = "git -C ../origin commit -q --allow-empty -m news; git fetch -q";
+        fixture.sh(&format!("cd ~/work; {news}; {news}; git pack-refs --all")).ok();
+        let before = refs(&fixture);
+        undo(&fixture, &[]).ok();
+        assert_eq!(refs(&fixture), before, "{format}");
+        fixture.sh("fails git -C ~/work config some.key").ok();
+    }
+}
+
+#[test]
+fn a_tag_from_an_earlier_fetch_is_nobodys_work_and_one_on_the_runs_commit_is() {
+    let fetch = "git -C ../origin commit -q --allow-empty -m news; git -C ../origin tag -am v2 v2; git fetch -q";
+    for format in &FORMATS[..2] {
+        for (later, status) in [(format!("{fetch}; git fetch -q"), 0), ("git tag v2".into(), 1)] {
+            let fixture = fixture!(no_git);
+            make_repository(&fixture, format);
+            let head = || fixture.sh("git -C ~/work rev-parse HEAD").ok().stdout;
+            let before = head();
+            run(&fixture, "git -C ~/work commit -q --allow-empty -m run");
+            fixture.sh(&format!("cd ~/work; {later}")).ok();
+            undo(&fixture, &[]).exits(status);
+            assert_eq!(head() == before, status == 0, "{format}: {later}");
+            fixture.sh("git -C ~/work rev-parse v2").ok();
+        }
+    }
+}
+
+#[test]
 fn a_log_that_grew_only_by_being_rewritten_goes_back() {
     let fixture = fixture!(no_git);
     make_repository(&fixture, FORMATS[0]);

@@ -69,14 +69,17 @@ fn updates(question: &Question, is_reftable: bool, [first, left, present]: [&Ref
         let is_locked = files.get(lock.as_ref()).is_some_and(|lock| lock.is_changed);
         let is_known = is_reftable || files.get(&folder.join(name)).is_some();
         let [first, left, present] = [first, left, present].map(|refs| refs.get(name));
-        let is_fetched = || present.and_then(Target::object).is_some_and(|id| layout::is_fetched_tag(folder, name, id));
+        let is_fetched = |id| {
+            layout::is_fetched_tag(folder, name, id)
+                || (first.or(left).is_none() && question.git.is_remote_tag(folder, name, id))
+        };
         let is_moved = first != left && (is_known || is_locked);
         if present == first || !(is_known || is_moved) {
             continue;
         }
         if present == left {
             updates.push((name.clone(), first.cloned()));
-        } else if !layout::is_incidental(name) && !is_fetched() {
+        } else if !layout::is_incidental(name) && !present.and_then(Target::object).is_some_and(is_fetched) {
             return Err(Reason::RefChanged(name.clone()));
         }
     }
@@ -95,6 +98,11 @@ fn recorded_refs(question: &Question, present: &Scratch, version: fn(&GitFile) -
     });
     if let Some((name, _)) = files.iter().find(|(name, file)| file.is_foreign && !layout::is_incidental(name)) {
         return Err(Reason::RefChanged(name.to_path_buf()));
+    }
+    // A run that moved no ref, as a fetch with no news, has kept none of their files.
+    let came_and_went = |file: &&GitFile| matches!((&file.first, &file.last), (Content::Absent, Content::Absent));
+    if folder.is_in_place && !files.contains_key(main) && files.values().all(|it| !it.is_changed || came_and_went(it)) {
+        return Ok(present.refs()?);
     }
     if !folder.is_in_place || !files.contains_key(main) {
         return Err(unknown());

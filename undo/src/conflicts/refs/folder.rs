@@ -54,7 +54,10 @@ impl GitFolder {
             let (top, name) = selection.name_in_git_folder(slot)?;
             Some((folders.iter().position(|folder| folder.slot == top)?, name))
         };
-        for slot in members().filter(|&slot| selection.is_changed_state(slot)) {
+        // The time of a submodule's or a worktree's folder is no state of the one that holds it.
+        let stays =
+            |slot| selection.is_git_folder(slot) && selection.tree.slot(slot).first == selection.tree.slot(slot).now;
+        for slot in members().filter(|&slot| selection.is_changed_state(slot) && !stays(slot)) {
             if let Some((index, _)) = locate(&folders, slot) {
                 folders[index].is_changed = true;
             }
@@ -141,7 +144,7 @@ impl Wanted {
 /// All that is needed to ask git about one folder.
 pub(super) struct Question<'a> {
     pub selection: &'a Selection<'a>,
-    git: &'a Git,
+    pub git: &'a Git,
     pub folder: &'a GitFolder,
     pub wanted: BTreeMap<PathBuf, Wanted>,
     config: Option<Wanted>,

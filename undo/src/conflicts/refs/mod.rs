@@ -29,7 +29,7 @@ pub(super) fn review(
     group: GroupId,
     (root, path): (Folder, &Path),
 ) -> Result<Vec<RefFile>, Reason> {
-    let repacked = work::repacked_folders(selection.replayed, path, root.node())?;
+    let repacked = work::repacked_folders(selection.replayed, inspector.git.as_ref(), path, root.node())?;
     let folders = GitFolder::all_of(selection, inspector, placement, steps, group);
     let (mut files, mut wanted) = (Vec::new(), Vec::new());
     for folder in &folders {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use git::Git;
 use git::layout::{self, Role};
 use record::State;
 use record::replay::NodeId;
@@ -14,6 +15,7 @@ use crate::replay::{Replayed, as_mtime};
 /// if someone has plainly worked there. `node` is `repository` in the replayed tree.
 pub(super) fn repacked_folders(
     replayed: &Replayed,
+    git: Option<&Git>,
     repository: &Path,
     node: Option<NodeId>,
 ) -> Result<Vec<PathBuf>, Reason> {
@@ -33,7 +35,11 @@ pub(super) fn repacked_folders(
             let is_work = match role {
                 // The run's own later work stands in the way only of the steps on the same files.
                 Role::LooseRef | Role::Head | Role::Log if replayed.authors.changed_later.contains(&path) => false,
-                Role::LooseRef => !layout::is_fetched_tag(&folder, &name, layout::text_of(&path).trim()),
+                Role::LooseRef => {
+                    let text = layout::text_of(&path);
+                    !layout::is_fetched_tag(&folder, &name, text.trim())
+                        && !git.is_some_and(|git| git.is_remote_tag(&folder, &name, text.trim()))
+                }
                 Role::Head | Role::Lock => true,
                 // It tells of a ref that has been moved and then packed.
                 Role::Log => replayed.has_later_entry(&path),
