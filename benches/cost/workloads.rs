@@ -62,7 +62,8 @@ pub const REAL: Suite = Suite {
     setup: r#"
 cp ~/packages/package*.json .; mv ~/packages/npm-cache ~/.npm; printf '.venv/\n__pycache__/\n' >> .gitignore
 printf '%s\n' offline=true audit=false fund=false update-notifier=false loglevel=silent > ~/.npmrc
-echo 'exec python3 ~/packages/wheels/pip-*.whl/pip -q install --no-index -f ~/packages/wheels -t .venv "$@"' > ~/pip
+mv ~/packages/wheels/pip-*.whl ~/pip.whl
+echo 'exec python3 ~/pip.whl/pip -q install --no-index -f ~/packages/wheels -t .venv "$@"' > ~/pip
 npm ci; sh ~/pip django pytest; PYTHONPATH=.venv python3 -m django startproject shop .
 git add -A; git commit -qm packages
 git checkout -qb vendored; cp -r node_modules/rxjs lib; git add -A; git -c gc.auto=0 commit -qm vendored"#,
