@@ -14,7 +14,7 @@ use crate::words::ancestors;
 
 /// Oldest first. Ids sort by time, so no earlier run is opened.
 fn later_runs(run: &Run) -> Vec<Run> {
-    let Ok(store) = run.store() else { return Vec::new() };
+    let store = run.store();
     let folders = std::fs::read_dir(store.runs_folder()).into_iter().flatten().flatten();
     let ids = folders.filter_map(|folder| folder.file_name().into_string().ok());
     let mut later: Vec<_> = ids.filter(|id| id.as_str() > run.id()).filter_map(|id| store.run(&id).ok()).collect();

@@ -73,7 +73,10 @@ impl BackupJob {
                     make_room(&writer, state.size, is_own_version)
                 });
                 match copied {
-                    _ if Stat::of(&path).ok().flatten().is_none_or(|now| inode(&now) != file) => TaskResult::Replaced,
+                    _ if Stat::of(&path).ok().flatten().is_none_or(|now| inode(&now) != file) => {
+                        copied.iter().for_each(|kept| writer.discard(kept, &state));
+                        TaskResult::Replaced
+                    }
                     Ok(kept) => {
                         state.kept = Some(kept);
                         TaskResult::Copied(state)

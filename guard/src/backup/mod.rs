@@ -145,13 +145,25 @@ impl Backups {
                     links.count = links.count.saturating_sub(count(&detached));
                 }
             }
-            result => drop(book.results.insert(file, result)),
+            result => {
+                let earlier = book.results.insert(file, result);
+                drop(book);
+                self.discard_unused(earlier);
+            }
         }
     }
 
     /// The calls that waited for this file's job have had their turn.
     pub fn forget_result(&self, file: Inode) {
-        self.book().results.remove(&file);
+        let result = self.book().results.remove(&file);
+        self.discard_unused(result);
+    }
+
+    /// A worker's copy that no call took is on no line of the journal, so no prune would ever find it.
+    fn discard_unused(&self, result: Option<TaskResult>) {
+        if let Some(TaskResult::Copied(state)) = result {
+            state.kept.iter().for_each(|kept| self.writer.discard(kept, &state));
+        }
     }
 
     pub fn writer(&self) -> Arc<BackupWriter> {
@@ -258,6 +270,13 @@ impl Backups {
         }
         let how = LinkOrCopy { anchor, disposable: false, link_if_copy_fails: true };
         state.kept = match self.writer.link_or_copy_with(folder, name, state, how, |state| self.copy(victim, state)) {
+            // The file was closed while a worker copied it, so it is linked after all, and that copy has taken the room.
+            Err(NotBackedUp::Failed(BackupError::NoRoom(_)))
+                if matches!(self.book().results.get(&file), Some(TaskResult::Copied(_))) =>
+            {
+                self.forget_result(file);
+                return self.keep_name(victim, state, anchor);
+            }
             Err(NotBackedUp::Failed(BackupError::NoRoom(_)))
                 if matches!(self.book().results.get(&file), None | Some(TaskResult::Thinned)) =>
             {

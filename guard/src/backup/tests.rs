@@ -83,3 +83,26 @@ fn what_does_not_fit_after_pruning_needs_a_question() {
     let (result, jobs) = scene.back_up(Delete, "a");
     assert!(result.unwrap_err().starts_with("the store is full") && jobs == 1);
 }
+
+#[test]
+fn a_workers_copy_that_no_call_takes_gives_its_room_back() {
+    let scene = Scene::new(Limits { max_bytes: 150_000, ..Limits::default() });
+    let (call, content) = (scene.world.command("sh"), vec![7; 100_000]);
+    scene.world.write("a", &content);
+    let copy_while_open = || {
+        let mut approved = scene.world.approved(&call, Delete, "a");
+        approved.judged.line.before.as_mut().unwrap().open = true;
+        let Err(Stop::Wait(Key::File(file))) = scene.backups.back_up(approved) else { panic!("it needed no worker") };
+        scene.backups.accept(scene.backups.take_job(file).unwrap().run(&mut Vec::new()));
+        file
+    };
+    let kept_files = || std::fs::read_dir(scene.world.run().folder().join("kept")).unwrap().count();
+
+    scene.backups.forget_result(copy_while_open());
+    assert_eq!(kept_files(), 0);
+
+    copy_while_open();
+    let state = scene.back_up(Delete, "a").0.unwrap();
+    assert_eq!((state.kept.as_ref().unwrap().how, kept_files()), (KeptHow::Link, 1));
+    assert!(scene.kept(&state) == content);
+}

@@ -55,8 +55,8 @@ pub struct Store {
 
 impl Run {
     /// The store that holds it.
-    pub fn store(&self) -> Result<Store> {
-        Store::open(self.folder().ancestors().nth(2).unwrap_or(self.folder()))
+    pub fn store(&self) -> Store {
+        Store { root: self.folder().ancestors().nth(2).unwrap_or(self.folder()).to_owned() }
     }
 }
 

@@ -10,17 +10,14 @@ use crate::error::Result;
 impl Run {
     /// The earliest undo that took this run back. Reads the first line of later runs only.
     pub(crate) fn first_undo(&self) -> Option<Run> {
-        let store = Store { root: self.folder.ancestors().nth(2)?.to_owned() };
+        let store = self.store();
         let later = store.ids_in(super::RUNS).ok()?.into_iter().rev().filter(|id| *id > self.id);
         later.filter_map(|id| store.load(&id).ok()).find(|run| run.start.undoes.as_ref() == Some(&self.id))
     }
 
     /// By inode number, how many of a file's several names are in the folders of this run and of later ones. Slow.
     pub fn links_kept_since(&self) -> FxHashMap<u64, u32> {
-        let mut counts = FxHashMap::default();
-        let Some(store) = self.folder.ancestors().nth(2).map(|root| Store { root: root.to_owned() }) else {
-            return counts;
-        };
+        let (store, mut counts) = (self.store(), FxHashMap::default());
         for id in store.ids_in(super::RUNS).unwrap_or_default().iter().filter(|id| **id >= self.id) {
             for retention in [Retention::Precious, Retention::Disposable] {
                 backup_folder::count_links(&store.run_folder(id), retention, &mut counts);

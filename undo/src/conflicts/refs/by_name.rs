@@ -101,11 +101,10 @@ fn recorded_refs(question: &Question, present: &Scratch, version: fn(&GitFile) -
     }
     // A run that moved no ref, as a fetch with no news, has kept none of their files.
     let came_and_went = |file: &&GitFile| matches!((&file.first, &file.last), (Content::Absent, Content::Absent));
-    if folder.is_in_place && !files.contains_key(main) && files.values().all(|it| !it.is_changed || came_and_went(it)) {
-        return Ok(present.refs()?);
-    }
-    if !folder.is_in_place || !files.contains_key(main) {
-        return Err(unknown());
+    match (folder.is_in_place, files.contains_key(main)) {
+        (true, true) => {}
+        (true, false) if files.values().all(|it| !it.is_changed || came_and_went(it)) => return Ok(present.refs()?),
+        _ => return Err(unknown()),
     }
     let scratch = question.scratch()?;
     let put = |name: &Path| match version(files.get(name).ok_or_else(unknown)?) {
