@@ -130,7 +130,9 @@ fn report(store: Option<&Path>, event: &Request) -> Result<Option<Vec<String>>> 
 /// Whether this process is inside some run's tree. The environment alone proves nothing, as it can be handed to an
 /// outside daemon; but a sandbox hides the ancestors, and then the run that it names is asked.
 pub fn is_traced() -> bool {
-    matches!(lineage::of(rustix::process::getpid().as_raw_pid()), Lineage::Under(_))
+    // Every process of a run has this flag, so most launches need no walk of their ancestors.
+    let may_be_traced = rustix::thread::no_new_privs().unwrap_or(true);
+    may_be_traced && matches!(lineage::of(rustix::process::getpid().as_raw_pid()), Lineage::Under(_))
         || own_run(None).is_some_and(|run| matches!(exchange(&run, &Request::Inside), Ok((Response::Done, _))))
 }
 

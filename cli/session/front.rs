@@ -157,6 +157,7 @@ impl Front<'_> {
             let is_open = self.link.fill()?;
             while let Some(report) = self.link.take()? {
                 if let Report::Progress(Progress::Finished { status, alone, unsynced }) = report {
+                    self.summing.read_rest();
                     return Ok(Some((status, alone, unsynced)));
                 }
                 self.on_report(report);

@@ -18,13 +18,14 @@ pub struct Summing {
     id: String,
     /// Else nobody will read the summary.
     is_wanted: bool,
-    /// Dropping the sender says that the command has ended.
-    follower: Option<(Sender<()>, Follower)>,
+    follower: Option<Follower>,
+    /// Dropping it says that the command has ended.
+    running: Option<Sender<()>>,
 }
 
 impl Summing {
     pub fn new(store: Store, id: String, is_wanted: bool) -> Self {
-        Self { store, id, is_wanted, follower: None }
+        Self { store, id, is_wanted, follower: None, running: None }
     }
 
     /// The journal exists now. Where no thread can be had, `finish` does all the reading.
@@ -32,14 +33,20 @@ impl Summing {
         let (store, id, is_wanted) = (self.store.clone(), self.id.clone(), self.is_wanted);
         let (running, ended) = mpsc::channel();
         let follow = move || sum_up(&store.run(&id)?, is_wanted, pacing(ended));
-        self.follower = std::thread::Builder::new().name("summing".into()).spawn(follow).ok().map(|it| (running, it));
+        self.follower = std::thread::Builder::new().name("summing".into()).spawn(follow).ok();
+        self.running = Some(running);
     }
 
-    pub fn finish(self) -> Result<Option<Summary>> {
-        let Some((running, follower)) = self.follower else {
+    /// The journal has the command's exit, so the rest can be read while the supervisor ends.
+    pub fn read_rest(&mut self) {
+        self.running = None;
+    }
+
+    pub fn finish(mut self) -> Result<Option<Summary>> {
+        self.read_rest();
+        let Some(follower) = self.follower else {
             return Ok(sum_up(&self.store.run(&self.id)?, self.is_wanted, || false)?);
         };
-        drop(running);
         Ok(follower.join().map_err(|_| anyhow!("an internal error"))??)
     }
 }

@@ -187,6 +187,12 @@ impl Dispatcher {
         }
         let work = || match job.run(self.pipeline.context()) {
             JobResult::Measure(measured) => self.ask(measured),
+            JobResult::BulkCheck(mut checked) if !checked.disposable.is_empty() => {
+                let (process, roots) = (Arc::clone(&checked.process), std::mem::take(&mut checked.disposable));
+                self.pipeline.accept(JobResult::BulkCheck(checked));
+                self.wake(key);
+                self.pipeline.backups().ahead().run(self.pipeline.context(), &process, &roots);
+            }
             result => {
                 self.pipeline.accept(result);
                 self.wake(key);

@@ -74,7 +74,7 @@ impl Guard {
         self.servers.drain();
         pipeline.confirm_all(Moment::AllGone);
         self.dispatcher.finish();
-        pipeline.backups().drop_unchanged();
+        pipeline.backups().drop_unneeded();
         pipeline.committer().write(Entry::End(End { time: Timestamp::now() }));
         pipeline.backups().finish();
     }
@@ -82,6 +82,7 @@ impl Guard {
     /// Holds every change until `resume`, and brings the journal up to date with the disk.
     pub fn pause(&self) {
         self.pipeline().outcomes().pause();
+        self.pipeline().backups().ahead().cancel();
         self.pipeline().confirm_all(Moment::Checkpoint);
     }
 

@@ -64,15 +64,17 @@ impl Net {
     }
 
     /// In the order of the paths.
-    pub fn rows(self, mut rewrites: Rewrites) -> Box<dyn Iterator<Item = Row>> {
+    pub fn rows(self, rewrites: Rewrites) -> Box<dyn Iterator<Item = Row>> {
         match self {
-            Self::Real { history, moved_into_churn } => Box::new(history.finish().filter_map(move |change| {
-                let mut row = Row::from(change);
-                if row.change == ChangeKind::Renamed && moved_into_churn.contains(&row.path) {
-                    row.churn = None;
-                }
-                rewrites.refine(row)
-            })),
+            Self::Real { history, moved_into_churn } => {
+                Box::new(rewrites.refine(history.finish().map(move |change| {
+                    let mut row = Row::from(change);
+                    if row.change == ChangeKind::Renamed && moved_into_churn.contains(&row.path) {
+                        row.churn = None;
+                    }
+                    row
+                })))
+            }
             Self::Pretended(paths) => Box::new(paths.into_iter().map(|(path, entry)| {
                 let DryRunChange { change, from, kind, place, churn, seq, before } = entry;
                 let (from, states) = (from.map(|from| *from), (None, None));

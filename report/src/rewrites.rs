@@ -6,6 +6,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use policy::Kind;
 use record::replay::ChangeKind;
@@ -18,6 +19,10 @@ use crate::row::Row;
 const NOTES: &str = "unchanged.jsonl";
 /// The prompt waits for the comparison.
 const LARGEST_FILE: u64 = 256 << 20;
+const BATCH: usize = 1024;
+const MOST_THREADS: usize = 4;
+/// Fewer are compared sooner than a thread starts.
+const FILES_PER_THREAD: usize = 32;
 
 /// A file as the run left it: which, and when it was last written.
 type Version = (FileId, (i64, u32));
@@ -46,33 +51,50 @@ impl Rewrites {
         Self { takes_notes: true, ..self }
     }
 
-    /// `row`, or what is left of it if its content is as before.
-    pub fn refine(&mut self, row: Row) -> Option<Row> {
-        let (ChangeKind::Modified, None, (Some(before), Some(after))) = (row.change, row.churn, &row.states) else {
+    /// Each row, or what is left of it if its content is as before.
+    pub fn refine(mut self, mut rows: impl Iterator<Item = Row>) -> impl Iterator<Item = Row> {
+        let batches = std::iter::from_fn(move || {
+            let batch: Vec<Row> = rows.by_ref().take(BATCH).collect();
+            self.compare(&batch);
+            (!batch.is_empty()).then(|| batch.into_iter().filter_map(|row| self.refine_one(row)).collect::<Vec<_>>())
+        });
+        batches.flatten()
+    }
+
+    fn refine_one(&self, row: Row) -> Option<Row> {
+        let Some((before, after)) = same_size_states(&row).filter(|(before, after)| self.is_known_same(before, after))
+        else {
             return Some(row);
         };
-        if !self.has_same_content(&row, before, after) {
-            return Some(row);
-        }
         let mode_changed = (before.mode, before.uid, before.gid) != (after.mode, after.uid, after.gid);
         mode_changed.then_some(Row { change: ChangeKind::Mode, ..row })
     }
 
-    fn has_same_content(&mut self, row: &Row, before: &State, after: &State) -> bool {
-        if (before.kind, before.size) != (after.kind, after.size) || after.open {
-            return false;
-        }
+    fn is_known_same(&self, before: &State, after: &State) -> bool {
         let never_written = before.id == after.id && before.kept.is_none() && before.unkept.is_none();
         match after.kind {
             _ if never_written => true,
             Kind::Symlink => after.target.is_some() && before.target == after.target,
-            Kind::File if after.size == 0 || self.noted.contains(&(after.id, after.mtime)) => true,
-            Kind::File if self.compares && after.size <= LARGEST_FILE && self.is_equal_on_disk(row, before, after) => {
-                // Unnoted, the file is compared again when asked about.
-                let _ = self.note((after.id, after.mtime));
-                true
-            }
+            Kind::File => after.size == 0 || self.noted.contains(&(after.id, after.mtime)),
             _ => false,
+        }
+    }
+
+    /// Notes the files that the disk shows to be as before. After a branch switch and back there are thousands.
+    fn compare(&mut self, rows: &[Row]) {
+        let is_unknown = |(before, after): &(&State, &State)| {
+            self.compares
+                && after.kind == Kind::File
+                && after.size <= LARGEST_FILE
+                && !self.is_known_same(before, after)
+        };
+        let unknown: Vec<_> =
+            rows.iter().filter_map(|row| Some((row, same_size_states(row).filter(is_unknown)?))).collect();
+        let equal = filter_in_parallel(&unknown, |&(row, (before, after))| self.is_equal_on_disk(row, before, after));
+        for (_, (_, after)) in equal {
+            self.noted.insert((after.id, after.mtime));
+            // Unnoted, the file is compared again when asked about.
+            let _ = self.note((after.id, after.mtime));
         }
     }
 
@@ -96,6 +118,28 @@ impl Rewrites {
         serde_json::to_writer(&mut *notes, &version)?;
         writeln!(notes)
     }
+}
+
+/// A modified file before and after, if it may be as it was.
+fn same_size_states(row: &Row) -> Option<(&State, &State)> {
+    let (ChangeKind::Modified, None, (Some(before), Some(after))) = (row.change, row.churn, &row.states) else {
+        return None;
+    };
+    ((before.kind, before.size) == (after.kind, after.size) && !after.open).then_some((before, after))
+}
+
+/// In no particular order.
+fn filter_in_parallel<T: Sync>(items: &[T], is_wanted: impl Fn(&T) -> bool + Sync) -> Vec<&T> {
+    let next = AtomicUsize::new(0);
+    let work = || -> Vec<&T> {
+        std::iter::from_fn(|| items.get(next.fetch_add(1, Relaxed))).filter(|item| is_wanted(item)).collect()
+    };
+    std::thread::scope(|scope| {
+        // The share of a thread that cannot start falls to the others.
+        let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (1..MOST_THREADS.min(items.len() / FILES_PER_THREAD)).filter_map(start).collect();
+        work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
+    })
 }
 
 fn are_equal(one: &File, other: &File) -> io::Result<bool> {

@@ -56,3 +56,26 @@ fn the_runs_own_scratch_is_not_kept() {
     fixture.guarded("mkdir build; for f in $TMPDIR/t build/o; do echo 1 > $f; echo 2 > $f; rm $f; done").ok();
     assert_eq!(fixture.sh("find ~/.local -name '*.kept'").ok().stdout, "");
 }
+
+#[test]
+fn a_dependency_folder_comes_back_whole_and_what_rm_spared_is_not_in_the_store() {
+    let fixture = fixture!(no_git);
+    (0..1500)
+        .for_each(|number| _ = fixture.write(format!("node_modules/{}/{number}", number / 50), format!("{number}")));
+    let count = |script: &str| fixture.sh(&format!("{script} | wc -l")).ok().stdout.trim().parse::<usize>().unwrap();
+    let before = fixture.snapshot(".");
+    fixture.guarded("yes | head -n 700 | rm -ri node_modules 2> /dev/null; sleep 0.1").ok();
+    let spared = count("find node_modules -type f");
+    assert!((800..900).contains(&spared), "{spared}");
+    assert_eq!(
+        (count("find node_modules -type f -links +1"), count("find ~/.local -name '*.kept'")),
+        (0, 1500 - spared)
+    );
+    fixture.agent_trace(&["undo", "--apply"]).ok();
+    fixture.snapshot(".").without_folder_times().assert_same(&before.without_folder_times());
+
+    fixture.guarded("rm -r node_modules").ok();
+    assert!(fixture.log().iter().all(|call| call["before"]["kind"] != "file" || call["before"]["links"] == 1));
+    fixture.agent_trace(&["undo", "--apply"]).ok();
+    assert_eq!(count("find node_modules -type f -size +0"), 1500);
+}

@@ -180,3 +180,13 @@ fn a_file_written_again_as_it_was_is_no_change_whatever_happens_later() {
     names.iter().for_each(|name| drop(fixture.write(name, "later")));
     assert_eq!(changes(&fixture), expected);
 }
+
+#[test]
+fn among_thousands_of_files_written_again_only_those_that_differ_are_modified() {
+    let fixture = fixture!(no_git);
+    (0..1100).for_each(|number| _ = fixture.write(format!("many/{number}"), "same\n"));
+    fixture.guarded("for file in many/*; do echo same > $file; done; echo diff | tee many/1 > many/999").ok();
+    let changes = fixture.agent_trace(&["changes"]).ok().stdout.clone();
+    let listed: Vec<_> = changes.split_whitespace().filter(|word| word.starts_with("many/")).collect();
+    assert_eq!(listed, ["many/1", "many/999"], "{changes}");
+}

@@ -74,7 +74,7 @@ impl BackupJob {
                 });
                 match copied {
                     _ if Stat::of(&path).ok().flatten().is_none_or(|now| inode(&now) != file) => {
-                        copied.iter().for_each(|kept| writer.discard(kept, &state));
+                        copied.iter().for_each(|kept| writer.discard(kept));
                         TaskResult::Replaced
                     }
                     Ok(kept) => {

@@ -3,6 +3,7 @@
 //! A link is no snapshot while the inode can still be reached. So a small file with another name or an open writer is
 //! copied instead, and the link to a large one is swapped for a copy before the run next writes to it.
 
+mod ahead;
 mod copies;
 mod git_files;
 mod jobs;
@@ -16,6 +17,7 @@ use rustix::fs::Access;
 use rustix::io::Errno;
 use tracer::Stat;
 
+use self::ahead::LinkAhead;
 use self::copies::Copies;
 use self::git_files::GitFiles;
 pub use self::jobs::{BackupDone, BackupJob};
@@ -32,6 +34,7 @@ pub struct Backups {
     writer: Arc<BackupWriter>,
     mode: Mode,
     git_files: GitFiles,
+    ahead: LinkAhead,
     book: Mutex<Book>,
 }
 
@@ -85,7 +88,9 @@ fn failed<T>(cause: String) -> Attempt<T> {
 
 impl Backups {
     pub fn new(writer: BackupWriter, mode: Mode) -> Self {
-        Self { writer: writer.into(), mode, git_files: GitFiles::default(), book: Mutex::default() }
+        let writer = Arc::new(writer);
+        let ahead = LinkAhead::new(Arc::clone(&writer));
+        Self { writer, mode, git_files: GitFiles::default(), ahead, book: Mutex::default() }
     }
 
     fn book(&self) -> MutexGuard<'_, Book> {
@@ -113,7 +118,7 @@ impl Backups {
 
     /// How many of the file's links are the store's, as far as that could mislead.
     pub fn links_held(&self, stat: &Stat) -> u32 {
-        self.book().links.get(&inode(stat)).map_or(0, |links| links.count)
+        self.book().links.get(&inode(stat)).map_or(0, |links| links.count) + u32::from(self.ahead.holds(stat))
     }
 
     /// Drops a link that was made for a call that then failed.
@@ -122,7 +127,7 @@ impl Backups {
             links.content.retain(|name| *name != kept.file);
             links.count = links.count.saturating_sub(1);
         }
-        self.writer.discard(kept, state);
+        self.writer.discard(kept);
     }
 
     pub fn take_job(&self, file: Inode) -> Option<BackupJob> {
@@ -162,7 +167,7 @@ impl Backups {
     /// A worker's copy that no call took is on no line of the journal, so no prune would ever find it.
     fn discard_unused(&self, result: Option<TaskResult>) {
         if let Some(TaskResult::Copied(state)) = result {
-            state.kept.iter().for_each(|kept| self.writer.discard(kept, &state));
+            state.kept.iter().for_each(|kept| self.writer.discard(kept));
         }
     }
 
@@ -170,12 +175,17 @@ impl Backups {
         Arc::clone(&self.writer)
     }
 
+    pub fn ahead(&self) -> &LinkAhead {
+        &self.ahead
+    }
+
     pub fn start_turn(&self) {
         self.book().copies.renew_shares();
     }
 
     /// No process is left that could still write to a file.
-    pub fn drop_unchanged(&self) {
+    pub fn drop_unneeded(&self) {
+        self.ahead.cancel();
         let copies = std::mem::take(&mut self.book().copies);
         copies.drop_unchanged(&self.writer);
     }
@@ -240,7 +250,8 @@ impl Backups {
             (Keep::Always, _) => self.keep_content(victim, state)?,
             (Keep::ByLink, Harm::Unlinks) => {
                 let (folder, name) = victim.file.at();
-                state.kept = self.writer.link(folder, name, state, Retention::Disposable).ok();
+                let link = || self.writer.link(folder, name, state, Retention::Disposable).ok();
+                state.kept = self.ahead.take(victim.stat).or_else(link);
                 state.unkept = state.kept.is_none().then_some(Unkept::Disposable);
             }
             _ => state.unkept = Some(Unkept::Disposable),

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use policy::paths::is_within;
-use policy::{Decision, Facts, Need, Place, Verdict};
+use policy::{Decision, Facts, Keep, Need, Place, Verdict};
+use record::Mode;
 use record::text::{count, printable, size};
 use rustc_hash::FxHashMap;
 use tracer::{Process, Stat};
 
 use super::burst::{Burst, describe, exceeds};
+use crate::command::program_name;
 use crate::context::Context;
 use crate::disk;
 use crate::origins::is_disposable;
@@ -25,19 +27,27 @@ pub struct BulkCheck {
     pub(super) trees: Arc<Trees>,
     /// The deletes just before it.
     pub(super) burst: Burst,
+    pub(super) from_operands: bool,
 }
 
 pub struct Checked {
-    pub(super) process: u64,
+    pub process: Arc<Process>,
     pub(super) trees: Arc<Trees>,
     /// Those that need a yes.
     pub(super) parts: Vec<NeedsApproval>,
+    /// Caches and regenerable folders that `rm -r` is about to delete unasked.
+    pub disposable: Vec<PathBuf>,
 }
 
 impl BulkCheck {
     pub fn run(self, context: &Context) -> Checked {
-        let parts = Checker { context, process: &self.process, trees: &self.trees, burst: &self.burst }.parts();
-        Checked { process: self.process.id, trees: self.trees, parts }
+        let checker = Checker { context, process: &self.process, trees: &self.trees, burst: &self.burst };
+        let (parts, mut disposable) = checker.parts();
+        let deletes = self.from_operands && program_name(&self.process) == b"rm" && context.mode != Mode::DryRun;
+        if !(deletes && parts.is_empty()) {
+            disposable.clear();
+        }
+        Checked { process: self.process, trees: self.trees, parts, disposable }
     }
 }
 
@@ -49,7 +59,9 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn parts(&self) -> Vec<NeedsApproval> {
+    /// Also gives the roots that are folders whose files are kept only by a link.
+    fn parts(&self) -> (Vec<NeedsApproval>, Vec<PathBuf>) {
+        let mut disposable = Vec::new();
         let survey = Survey::new(self.context, self.process);
         let (mut parts, mut in_project, mut tallies) = (Vec::<NeedsApproval>::new(), Vec::new(), FxHashMap::default());
         for root in &self.trees.roots {
@@ -61,6 +73,7 @@ impl Checker<'_> {
             if parts.iter().any(|part| part.paths.covers(root)) {
                 continue;
             }
+            disposable.extend((is_folder && decision.keep == Keep::ByLink).then(|| root.clone()));
             let whole = self.trees.mirror.is_none();
             let alone = || PathScope::of(vec![root.clone()], self.trees);
             if whole && !decision.explicit && !are_clean_worktrees && self.is_project_root(root) {
@@ -87,7 +100,7 @@ impl Checker<'_> {
             part.paths.impact = self.impact_of(&part.paths, &tallies).map(Box::new);
             part
         };
-        whole_delete.into_iter().chain(parts).map(measured).collect()
+        (whole_delete.into_iter().chain(parts).map(measured).collect(), disposable)
     }
 
     /// `None` unless each of the scope's roots has been walked.

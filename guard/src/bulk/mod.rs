@@ -126,16 +126,17 @@ impl Bulk {
 
     /// The job that checks this process's bulk delete.
     pub fn check_for(&self, process: u64) -> Option<BulkCheck> {
-        let (process, trees) = self.with_known(process, |deleter| {
-            deleter.delete.as_ref().map(|delete| (Arc::clone(&delete.process), Arc::clone(&delete.trees)))
-        })??;
+        let (process, trees, from_operands) =
+            self.with_known(process, |Deleter { delete, from_operands, .. }| {
+                delete.as_ref().map(|delete| (Arc::clone(&delete.process), Arc::clone(&delete.trees), *from_operands))
+            })??;
         let mut burst = lock(&self.burst);
         burst.end_if_idle(self.context.policy.thresholds());
-        Some(BulkCheck { process, trees, burst: burst.clone() })
+        Some(BulkCheck { process, trees, burst: burst.clone(), from_operands })
     }
 
-    pub fn accept(&self, Checked { process, trees, parts }: Checked) {
-        self.with_known(process, |deleter| {
+    pub fn accept(&self, Checked { process, trees, parts, .. }: Checked) {
+        self.with_known(process.id, |deleter| {
             deleter.last_call = Instant::now();
             if let Some(delete) = deleter.delete.as_mut().filter(|delete| Arc::ptr_eq(&delete.trees, &trees)) {
                 delete.parts = Some(parts.into_iter().map(Arc::new).collect());

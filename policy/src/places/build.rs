@@ -241,7 +241,7 @@ impl Builder<'_> {
             let mut node = &mut self.places.root;
             for part in names(bytes(&name)) {
                 mark(&mut node.below);
-                node = node.children.entry(part.to_vec()).or_default();
+                node = node.child(part);
             }
             if skip == 0 {
                 mark(&mut node.below);
@@ -259,14 +259,23 @@ impl Builder<'_> {
 
     /// What calls can name when they aim at `path`: the entry itself and, for a symlink, its target.
     fn real_names(&self, path: &Path) -> Vec<PathBuf> {
-        let mut real = vec![self.own_name(path), self.host.resolve(path).path];
-        real.dedup();
+        let mut real = vec![self.host.resolve(path).path];
+        if bytes(&real[0]) != bytes(path) {
+            real.insert(0, self.own_name(path));
+            real.dedup();
+        }
         real.retain(|name| !is_device_path(name));
         real
     }
 
     fn node(&mut self, path: &Path) -> &mut Node {
-        names(bytes(path)).fold(&mut self.places.root, |node, name| node.children.entry(name.to_vec()).or_default())
+        names(bytes(path)).fold(&mut self.places.root, Node::child)
+    }
+}
+
+impl Node {
+    fn child(&mut self, name: &[u8]) -> &mut Self {
+        self.children.entry_ref(name).or_default()
     }
 }
 

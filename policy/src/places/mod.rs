@@ -7,11 +7,13 @@ mod build;
 mod content;
 mod secrets;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 pub use build::{Layout, xdg_home};
 pub(crate) use secrets::Secret;
@@ -82,7 +84,7 @@ pub(crate) struct Below {
 
 #[derive(Debug, Default)]
 struct Node {
-    children: BTreeMap<Vec<u8>, Node>,
+    children: HashMap<Vec<u8>, Box<Node>, FxBuildHasher>,
     /// Zones of the children whose names start so.
     prefixes: Vec<(Vec<u8>, Zone)>,
     zone: Option<Zone>,
@@ -101,7 +103,7 @@ type Marked = (Secret, Option<&'static Credentials>);
 pub(crate) struct Places {
     root: Node,
     /// Last names of credentials and keys.
-    secret_names: BTreeSet<Vec<u8>>,
+    secret_names: FxHashSet<Vec<u8>>,
     secret_name_starts: Vec<Vec<u8>>,
     pub secret_files: Vec<PathBuf>,
     pub key_folders: Vec<PathBuf>,

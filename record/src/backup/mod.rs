@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
@@ -37,6 +37,10 @@ pub struct BackupWriter {
     no_reflinks: Mutex<Vec<u64>>,
     identical: Identical,
     room: Room,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl BackupWriter {
@@ -153,7 +157,7 @@ impl BackupWriter {
     }
 
     /// Drops what was kept for a call that then failed.
-    pub fn discard(&self, kept: &Kept, _state: &State) {
+    pub fn discard(&self, kept: &Kept) {
         self.remove(&kept.file, kept.how == KeptHow::Link);
         kept.anchor.iter().for_each(|anchor| self.remove(anchor, true));
     }
@@ -234,13 +238,12 @@ impl BackupWriter {
     }
 
     fn reflink(&self, source: &File, device: u64, copy: &File) -> bool {
-        let no_reflinks = || self.no_reflinks.lock().unwrap_or_else(PoisonError::into_inner);
-        if no_reflinks().contains(&device) {
+        if lock(&self.no_reflinks).contains(&device) {
             return false;
         }
         let cloned = fs::ioctl_ficlone(copy, source);
         if matches!(cloned, Err(Errno::NOTSUP | Errno::XDEV | Errno::NOTTY | Errno::NOSYS)) {
-            no_reflinks().push(device);
+            lock(&self.no_reflinks).push(device);
         }
         cloned.is_ok()
     }

@@ -1,13 +1,16 @@
 //! Prunes the store on behalf of a live run, without spending the run's time on prunes that cannot help.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use super::{BackupWriter, SMALL_FILE};
+use super::{BackupWriter, SMALL_FILE, lock};
 use crate::store::JOURNAL;
 use crate::store::account::Account;
 use crate::store::versions::Versions;
 use crate::{BackupError, Entries, PruneOptions, State};
+
+/// Ample room cannot be used up in this time.
+const AMPLE_FOR: Duration = Duration::from_millis(10);
 
 /// Keeps pruning to a fiftieth of the time, however often it is asked for.
 fn rest_after(began: Instant) -> Instant {
@@ -18,16 +21,14 @@ fn whole_blocks(bytes: u64) -> u64 {
     bytes.max(1).checked_next_multiple_of(4096).unwrap_or(bytes)
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[derive(Default)]
 pub(super) struct Room {
     /// The size for which pruning last found nothing, and until when it is not tried again for as much. One for files
     /// from before the run, and one for its own versions, for which less may be pruned.
     failed_prunes: Mutex<[Option<(u64, Instant)>; 2]>,
     next_prune: Mutex<Option<Instant>>,
+    /// When the disk was last found to have ample room.
+    ample_at: Mutex<Option<Instant>>,
     /// The run's own journal, as far as it has been read.
     versions: Mutex<Option<(Entries, Versions)>>,
 }
@@ -46,8 +47,17 @@ impl BackupWriter {
     /// Whether old versions should go before another of `bytes` is kept, lest the run itself find the disk full.
     pub fn is_short(&self, bytes: u64) -> bool {
         let Account { store, limits, .. } = &*self.account;
-        !self.is_hopeless(bytes, true)
+        !(self.is_hopeless(bytes, true) || bytes <= SMALL_FILE && self.has_ample_room())
             && store.free_space().is_ok_and(|disk| !disk.short_for_versions(limits, bytes).is_zero())
+    }
+
+    fn has_ample_room(&self) -> bool {
+        let is_known = lock(&self.room.ample_at).is_some_and(|then| then.elapsed() < AMPLE_FOR);
+        is_known || {
+            let is_ample = self.account.store.free_space().is_ok_and(|disk| disk.is_ample(&self.account.limits));
+            *lock(&self.room.ample_at) = is_ample.then(Instant::now);
+            is_ample
+        }
     }
 
     /// Whether the journal, as far as it has been flushed, shows that the run itself wrote this content. Slow.

@@ -77,6 +77,11 @@ impl Disk {
         !self.under_low_mark(limits, 0).is_zero()
     }
 
+    /// Whether it is far from low, in bytes and in inodes.
+    pub(crate) fn is_ample(&self, limits: &Limits) -> bool {
+        self.under(self.low_mark(limits).saturating_add(DEFAULT_MIN_FREE), self.low_inodes() + 10_000).is_zero()
+    }
+
     /// How many more files may be made before the disk counts as nearly full.
     pub(super) fn spare_inodes(&self) -> u64 {
         self.free_inodes.saturating_sub(self.low_inodes() / 4)

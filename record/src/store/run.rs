@@ -126,12 +126,12 @@ impl Run {
         ))
     }
 
-    /// Whether kept files of this retention were removed before their time.
     /// Whether anything but caches and regenerable files has been kept.
     pub fn has_kept(&self) -> bool {
         self.folder.join(Retention::Precious.folder()).exists()
     }
 
+    /// Whether kept files of this retention were removed before their time.
     pub fn was_pruned(&self, retention: Retention) -> bool {
         backup_folder::was_pruned(&self.folder, retention)
     }

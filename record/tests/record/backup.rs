@@ -112,7 +112,7 @@ fn a_refused_copy_leaves_nothing_and_a_discard_gives_room_back() {
     let (path, state) = site.file("a", &[1; 8000]);
     let refusal = backups.copy(CWD, &path, &state).unwrap_err();
     assert!(matches!(&refusal, BackupError::NoRoom(why) if why.contains("10.0 kB")), "{refusal}");
-    backups.discard(first.kept.as_ref().unwrap(), &first);
+    backups.discard(first.kept.as_ref().unwrap());
     assert_eq!(fs::read_dir(journal.folder().join("kept")).unwrap().count(), 0);
     backups.copy(CWD, &path, &state).unwrap();
 }
@@ -146,7 +146,7 @@ fn neither_a_symlink_nor_a_journal_leads_out_of_the_store() {
     for file in ["kept/../../../../outside.kept", outside.to_str().unwrap()] {
         state.kept.as_mut().unwrap().file = file.into();
         assert!(matches!(run.open_kept(&state), Err(KeptFault::Damaged)));
-        backups.discard(state.kept.as_ref().unwrap(), &state);
+        backups.discard(state.kept.as_ref().unwrap());
         assert!(outside.exists());
     }
 }

@@ -28,6 +28,8 @@ const FOLDER_LIFETIME: Duration = Duration::from_millis(2);
 thread_local! {
     /// The last folder in which a name was missing for the supervisor and for its caller alike.
     static LAST_FOLDER: RefCell<Option<(i32, Vec<u8>, Instant)>> = const { RefCell::new(None) };
+    /// The magic link that was read last, by thread and base, and a handle on it once it has been read twice running.
+    static LAST_LINK: RefCell<Option<(i32, Base, Option<OwnedFd>)>> = const { RefCell::new(None) };
 }
 
 impl Caller<'_> {
@@ -117,7 +119,7 @@ impl Caller<'_> {
         if self.resolver.views_may_differ() || !(path.is_descriptor() || ends_in_plain_name(path)) {
             return None;
         }
-        let start = if path.is_absolute() { b"/".to_vec() } else { read_link(CWD, self.link_to(path.base)).ok()? };
+        let start = if path.is_absolute() { b"/".to_vec() } else { self.name_of(path.base).ok()? };
         if !start.starts_with(b"/") || start.ends_with(DELETED) || start.len() + 1 + path.bytes.len() > LONGEST_PATH {
             return None;
         }
@@ -156,6 +158,23 @@ impl Caller<'_> {
             LAST_FOLDER.set(None);
         }
         (!host_path.starts_with(b"/proc/")).then(|| Target::on_host(host_path, stat))
+    }
+
+    /// What the magic link to `base` says now. A handle on the link itself saves the walk through `/proc`, and goes dead
+    /// with its thread.
+    fn name_of(self, base: Base) -> Result<Vec<u8>, Errno> {
+        LAST_LINK.with_borrow_mut(|last| {
+            if let Some((.., handle)) = last.as_mut().filter(|last| (last.0, last.1) == (self.thread, base)) {
+                if handle.is_none() {
+                    *handle = rustix::fs::open(self.link_to(base), HANDLE | OFlags::NOFOLLOW, Mode::empty()).ok();
+                }
+                if let Some(Ok(name)) = handle.as_ref().map(|link| read_link(link.as_fd(), c"")) {
+                    return Ok(name);
+                }
+            }
+            *last = Some((self.thread, base, None));
+            read_link(CWD, self.link_to(base))
+        })
     }
 
     /// The name of the caller's folder may lead the supervisor elsewhere, if something has been mounted over it. A

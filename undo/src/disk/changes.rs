@@ -238,7 +238,7 @@ impl Disk<'_> {
             && let Some(state) = spared
             && let Some(kept) = &state.kept
         {
-            self.recorder()?.backups()?.discard(kept, &state);
+            self.recorder()?.backups()?.discard(kept);
         }
         result
     }
