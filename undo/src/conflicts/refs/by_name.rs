@@ -15,6 +15,7 @@ use rustix::fs::CWD;
 
 use super::dangling::{self, Change};
 use super::folder::{GitFolder, Question};
+use super::tags;
 use crate::disk::{Disk, FolderEntry};
 use crate::original::Original;
 use crate::reason::Reason;
@@ -69,10 +70,7 @@ fn updates(question: &Question, is_reftable: bool, [first, left, present]: [&Ref
         let is_locked = files.get(lock.as_ref()).is_some_and(|lock| lock.is_changed);
         let is_known = is_reftable || files.get(&folder.join(name)).is_some();
         let [first, left, present] = [first, left, present].map(|refs| refs.get(name));
-        let is_fetched = |id| {
-            layout::is_fetched_tag(folder, name, id)
-                || (first.or(left).is_none() && question.git.is_remote_tag(folder, name, id))
-        };
+        let is_fetched = |id| tags::is_fetched(first.or(left).is_none().then_some(question.git), folder, name, id);
         let is_moved = first != left && (is_known || is_locked);
         if present == first || !(is_known || is_moved) {
             continue;

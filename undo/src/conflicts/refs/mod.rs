@@ -6,6 +6,7 @@
 mod by_name;
 mod dangling;
 mod folder;
+mod tags;
 mod work;
 
 use std::path::Path;

@@ -8,6 +8,7 @@ use record::State;
 use record::replay::NodeId;
 use rustix::fs::CWD;
 
+use super::tags;
 use crate::reason::Reason;
 use crate::replay::{Replayed, as_mtime};
 
@@ -35,11 +36,7 @@ pub(super) fn repacked_folders(
             let is_work = match role {
                 // The run's own later work stands in the way only of the steps on the same files.
                 Role::LooseRef | Role::Head | Role::Log if replayed.authors.changed_later.contains(&path) => false,
-                Role::LooseRef => {
-                    let text = layout::text_of(&path);
-                    !layout::is_fetched_tag(&folder, &name, text.trim())
-                        && !git.is_some_and(|git| git.is_remote_tag(&folder, &name, text.trim()))
-                }
+                Role::LooseRef => !tags::is_fetched(git, &folder, &name, layout::text_of(&path).trim()),
                 Role::Head | Role::Lock => true,
                 // It tells of a ref that has been moved and then packed.
                 Role::Log => replayed.has_later_entry(&path),
