@@ -1,4 +1,4 @@
-//! Each workload bare, under the floor and under agent-trace, in turns.
+//! Each workload bare, under the floor, under the floor with a lookup, and under agent-trace, in turns.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,11 +9,11 @@ use fixture::Fixture;
 use crate::workloads::{DOWNLOAD, MADE, REAL, Workload};
 use crate::{heading, median, row, sh, timed, workshop};
 
-const SUPERVISORS: [&[&str]; 3] = [&[], &["floor"], &["agent-trace", "--fail-on", "refusal", "--"]];
+const SUPERVISORS: [&[&str]; 4] = [&[], &["floor"], &["lookup"], &["agent-trace", "--fail-on", "refusal", "--"]];
 
 /// `only` is a suite's name, or part of a workload's.
 pub fn run(only: &str) -> anyhow::Result<()> {
-    heading(&["Work", "Bare", "Floor", "agent-trace", "Over bare", "Over the floor", "Goal"])?;
+    heading(&["Work", "Bare", "Floor", "Lookup", "agent-trace", "Over bare", "Over the floor", "Goal"])?;
     for suite in [MADE, REAL] {
         let chosen: Vec<_> = suite.workloads.iter().filter(|it| suite.name == only || it.name.contains(only)).collect();
         if chosen.is_empty() {
@@ -21,6 +21,7 @@ pub fn run(only: &str) -> anyhow::Result<()> {
         }
         let fixture = workshop()?;
         fixture.compile_with("floor", include_str!("floor.c"), &["-O2"]);
+        fixture.compile_with("lookup", include_str!("floor.c"), &["-O2", "-DLOOKUP"]);
         if suite.name == REAL.name {
             copy_packages(&fixture)?;
         }
@@ -56,8 +57,8 @@ fn measure(fixture: &Fixture, workload: &Workload) -> anyhow::Result<()> {
             times[index].push(timed(command)?);
         }
     }
-    let [bare, floor, ours] = times.map(median);
-    let times = [bare, floor, ours].map(|time| format!("{time:.*} ms", usize::from(time < 20.0)));
+    let [bare, floor, lookup, ours] = times.map(median);
+    let times = [bare, floor, lookup, ours].map(|time| format!("{time:.*} ms", usize::from(time < 20.0)));
     let missed = if ours / floor > workload.goal { ", missed" } else { "" };
     let ratios = [format!("{:.2}", ours / bare), format!("{:.2}", ours / floor), format!("{}{missed}", workload.goal)];
     let cells = times.iter().chain(&ratios).map(String::as_str);
