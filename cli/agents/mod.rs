@@ -6,11 +6,13 @@
 pub mod clients;
 mod codex;
 pub mod install;
+pub mod interpreter;
 mod launch;
 pub mod payload;
 pub mod plugin;
 pub mod probe;
 pub mod search;
+pub mod starts;
 
 use std::path::{Path, PathBuf};
 

@@ -4,7 +4,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -12,6 +11,8 @@ use std::process::{Command, ExitCode};
 use record::text::printable;
 use rustix::fs::Access;
 
+use super::interpreter;
+use super::starts::{self, MOST_STARTS};
 use crate::say;
 
 /// With the command's name after it, the second line of each shim that `enable` makes.
@@ -20,18 +21,13 @@ pub const NOT_FOUND: u8 = 127;
 const NOT_EXECUTED: u8 = 126;
 /// A longer script is a program in its own right.
 const MOST_SHIM_BYTES: u64 = 16 << 10;
-/// The files that [`exec`] has started on the way to this process. It ends the loops that no script's text shows, as
-/// with a version manager's shim that searches `PATH` again.
-const STARTED_VARIABLE: &str = "AGENT_TRACE_STARTED";
-/// Deeper than an agent ever starts itself.
-const MOST_STARTS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Program,
     /// Made by `enable`.
     Shim,
-    /// The user's own script, which gives its own name to agent-trace.
+    /// The user's own script, which gives agent-trace its own name, or a path to the agent of that name.
     HomeMadeShim,
 }
 
@@ -40,22 +36,33 @@ pub struct Candidate {
     pub kind: Kind,
 }
 
-/// The files that a shell would try for `program`, in order. A path to a shim is followed by those for its name.
+/// The files that a shell would try for `program`, in order. A path to a shim is followed by those for its name, and a
+/// home-made shim by the file that it names.
 pub fn candidates(program: &Path) -> Vec<Candidate> {
     let Some(name) = program.file_name() else { return Vec::new() };
-    let examine = |file: PathBuf| Candidate { kind: kind_of(&file, name), file };
+    let examine = |file: PathBuf| {
+        let (kind, named) = kind_of(&file, name);
+        let named = named.map(expand_home).filter(|file| file.is_absolute() && is_executable(file));
+        [Candidate { kind, file }].into_iter().chain(named.map(|file| Candidate { kind: kind_of(&file, name).0, file }))
+    };
     let mut found = Vec::new();
     if program.as_os_str() != name {
-        found.push(examine(program.to_owned()));
+        found.extend(examine(program.to_owned()));
         if found[0].kind == Kind::Program {
             return found;
         }
     }
     let folders = std::env::var_os("PATH").unwrap_or_default();
-    // An empty entry is the working directory.
-    let files = std::env::split_paths(&folders).map(|folder| Path::new(".").join(folder).join(name));
-    found.extend(files.filter(|file| is_executable(file)).map(examine));
+    // An empty entry is the working directory, and bash expands a `~` as it searches.
+    let files = std::env::split_paths(&folders).map(|folder| Path::new(".").join(expand_home(folder)).join(name));
+    found.extend(files.filter(|file| is_executable(file)).flat_map(examine));
     found
+}
+
+/// `path` as a shell reads it, if it starts with the home directory.
+pub fn expand_home(path: PathBuf) -> PathBuf {
+    let rest = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok());
+    rest.and_then(|rest| Some(tracer::sys::passwd::home_dir()?.join(rest))).unwrap_or(path)
 }
 
 /// The same, less the shims.
@@ -75,17 +82,25 @@ pub fn skip_shims(argv: &mut [OsString]) {
     }
 }
 
+/// Whether `program` is a path, and its name has a shim to which it could lead back.
+pub fn is_behind_shim(program: &Path) -> bool {
+    let name = program.file_name().filter(|name| program.as_os_str() != *name);
+    name.is_some_and(|name| candidates(name.as_ref()).iter().any(|it| it.kind != Kind::Program))
+}
+
 /// Becomes `program`. If that fails, says why and gives a shell's status.
 pub fn exec(program: &OsStr, arguments: &[OsString]) -> ExitCode {
     let (name, found) = (printable(program), candidates(program.as_ref()));
-    let started = std::env::var(STARTED_VARIABLE).unwrap_or_default();
-    let mut programs = found.iter().filter(|it| it.kind == Kind::Program).peekable();
+    let mut programs = found.iter().filter(|it| it.kind == Kind::Program).map(|it| it.file.as_path()).peekable();
     let has_program = programs.peek().is_some();
-    let is_new = |id: &str| started.split(' ').filter(|earlier| *earlier == id).count() < MOST_STARTS;
-    let error = match programs.map(|it| (&it.file, identity(&it.file))).find(|(_, id)| is_new(id)) {
-        Some((file, id)) => {
-            Command::new(file).arg0(program).args(arguments).env(STARTED_VARIABLE, format!("{started} {id}")).exec()
-        }
+    let chosen = starts::choose(programs);
+    let error = match chosen {
+        Some(file) => Command::new(file)
+            .arg0(program)
+            .args(arguments)
+            .env(starts::FILES_VARIABLE, starts::with(file))
+            .env(starts::PID_VARIABLE, std::process::id().to_string())
+            .exec(),
         None if has_program => {
             say(format_args!("{name} was not started: it has started itself {MOST_STARTS} times, so this is a loop"));
             return NOT_EXECUTED.into();
@@ -96,7 +111,7 @@ pub fn exec(program: &OsStr, arguments: &[OsString]) -> ExitCode {
         }
         None => Command::new(program).args(arguments).exec(),
     };
-    say(format_args!("{name}: {error}"));
+    say(chosen.and_then(interpreter::missing).unwrap_or_else(|| format!("{name}: {error}")));
     ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTED })
 }
 
@@ -104,34 +119,36 @@ pub fn is_executable(file: &Path) -> bool {
     file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()
 }
 
-fn identity(file: &Path) -> String {
-    file.metadata().map(|file| format!("{:x}.{:x}", file.dev(), file.ino())).unwrap_or_else(|_| "?".into())
-}
-
-fn kind_of(file: &Path, name: &OsStr) -> Kind {
+/// With the command that a home-made shim gives to agent-trace.
+fn kind_of(file: &Path, name: &OsStr) -> (Kind, Option<PathBuf>) {
     let mut text = Vec::new();
     let is_small = file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_SHIM_BYTES);
     if !is_small || File::open(file).and_then(|file| file.take(MOST_SHIM_BYTES).read_to_end(&mut text)).is_err() {
-        return Kind::Program;
+        return (Kind::Program, None);
     }
     kind_of_script(&String::from_utf8_lossy(&text), &name.to_string_lossy())
 }
 
-fn kind_of_script(text: &str, name: &str) -> Kind {
-    let is_own_name = |word: &String| word == name || word.contains("$0") || word.contains("${0");
-    let gives_own_name = |line: &str| {
-        let words = shlex::split(line).unwrap_or_default();
-        let mut rest = words.iter().skip_while(|word| !Path::new(word).ends_with("agent-trace")).skip(1);
-        rest.clone().next().is_some_and(is_own_name)
-            || rest.any(|word| word == "--") && rest.next().is_some_and(is_own_name)
+fn kind_of_script(text: &str, name: &str) -> (Kind, Option<PathBuf>) {
+    let is_own_name = |word: &&String| {
+        let is_agents_file = || policy::known::agent_at(word.as_ref()).is_some_and(|agent| agent.program == name);
+        !word.starts_with('-') && (Path::new(word).ends_with(name) || word.contains('/') && is_agents_file())
+            || word.contains("$0")
+            || word.contains("${0")
+    };
+    let own_name_in = |line: &str| {
+        let words = shlex::split(line)?;
+        let rest = words.iter().skip_while(|word| !Path::new(word).ends_with("agent-trace")).skip(1);
+        let after_dashes = rest.clone().skip_while(|word| *word != "--").nth(1);
+        rest.take(1).chain(after_dashes).find(is_own_name).map(PathBuf::from)
     };
     if text.lines().nth(1).and_then(|line| line.strip_prefix(SHIM_MARK)) == Some(name) {
-        Kind::Shim
-    // A script that looks at the run's variable knows when to stop calling agent-trace.
-    } else if !text.contains("AGENT_TRACE_RUN") && text.lines().any(gives_own_name) {
-        Kind::HomeMadeShim
-    } else {
-        Kind::Program
+        return (Kind::Shim, None);
+    }
+    match text.lines().find_map(own_name_in) {
+        // A script that looks at the run's variable knows when to stop calling agent-trace.
+        Some(command) if !text.contains("AGENT_TRACE_RUN") => (Kind::HomeMadeShim, Some(command)),
+        _ => (Kind::Program, None),
     }
 }
 
@@ -149,12 +166,13 @@ mod tests {
             ("exec agent-trace -- \"${0##*/}\" \"$@\"", Kind::HomeMadeShim),
             ("# agent-trace shim for other", Kind::Program),
             ("# agent-trace -- acme", Kind::Program),
-            ("exec agent-trace -- /opt/acme \"$@\"", Kind::Program),
+            ("exec agent-trace -- /opt/acme \"$@\"", Kind::HomeMadeShim),
+            ("exec agent-trace -- /opt/acme/other \"$@\"", Kind::Program),
             ("agent-trace hook path acme", Kind::Program),
             ("agent-trace -- make acme", Kind::Program),
             ("[ \"$AGENT_TRACE_RUN\" ] || exec agent-trace -- acme \"$@\"", Kind::Program),
         ] {
-            assert!(kind_of_script(&format!("#!/bin/sh\n{line}\n"), "acme") == kind, "{line}");
+            assert!(kind_of_script(&format!("#!/bin/sh\n{line}\n"), "acme").0 == kind, "{line}");
         }
     }
 }

@@ -15,7 +15,7 @@ use record::{Mode, Store};
 use tracer::Backend;
 
 use crate::acp::Editor;
-use crate::agents::{self, Hooking, search};
+use crate::agents::{self, Hooking, interpreter, search};
 use crate::say;
 use crate::session::{self, Ending, Plan, Summing, control};
 use crate::settings::{PolicyArgs, Settings};
@@ -160,6 +160,10 @@ pub(super) fn start(mut args: Args) -> Result<Option<ExitCode>> {
     };
     let mut summing = Summing::new(store.clone(), id.clone(), !args.quiet || !args.fail_on.is_empty());
     let Some(ending) = session::run(plan, &mut summing)? else { return Ok(None) };
+    if ending.code() == search::NOT_FOUND {
+        let program = args.argv.first().and_then(|program| search::on_path(program.as_ref()).into_iter().next());
+        program.and_then(|file| interpreter::missing(&file)).into_iter().for_each(say);
+    }
     let status = summarize(&args, summing, &ending).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         if args.fail_on.is_empty() || ending.code() != 0 { ending.code() } else { crate::CANNOT_RUN }

@@ -5,13 +5,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
+use clap::error::ContextKind;
 use policy::known::{self, has_word};
 use record::text::{printable, shell_word};
 
 use super::run;
 use crate::agents::search;
-use crate::say;
 use crate::session::control;
+use crate::shims::Folder;
+use crate::{say, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +32,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (program, arguments) = args.argv.split_first().context("no command was given")?;
     let Some(real) = search::on_path(program.as_ref()).into_iter().next() else {
         let name = printable(program);
-        say(format_args!("{name} is not installed, or not on PATH. `agent-trace disable {name}` removes its shim"));
+        let folders = settings::home().map(|home| Folder::all(&home)).unwrap_or_default();
+        let advice = match folders.iter().any(|folder| folder.enabled().contains(&name)) {
+            true => format!(". `agent-trace disable {name}` removes its shim"),
+            false => String::new(),
+        };
+        say(format_args!("{name} is not installed, or not on PATH{advice}"));
         return Ok(search::NOT_FOUND.into());
     };
     if only_prints(program, arguments) || control::is_traced() {
@@ -38,7 +45,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let line = [OsStr::new("agent-trace"), "--".as_ref(), real.as_os_str()];
     let plain = Plain::try_parse_from(line.into_iter().chain(arguments.iter().map(OsString::as_os_str)));
-    let plain = plain.map_err(|error| anyhow!("AGENT_TRACE_BACKEND: {}", error.kind()));
+    let plain =
+        plain.map_err(|error| match [ContextKind::InvalidValue, ContextKind::ValidValue].map(|it| error.get(it)) {
+            [Some(value), Some(valid)] => {
+                anyhow!("AGENT_TRACE_BACKEND is `{}`, but must be one of {valid}", printable(value.to_string()))
+            }
+            _ => anyhow!("AGENT_TRACE_BACKEND: {}", error.kind()),
+        });
     match plain.and_then(|plain| run::start(plain.run)) {
         Ok(Some(status)) => return Ok(status),
         Ok(None) => {}

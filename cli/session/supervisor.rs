@@ -20,7 +20,7 @@ use super::host::{LiveLines, RunHost};
 use super::service::{Connections, Session};
 use super::{RUN_VARIABLE, control, jobs};
 use crate::acp::Editor;
-use crate::agents::Hooking;
+use crate::agents::{Hooking, search, starts};
 use crate::settings::{SessionProjects, Settings};
 use crate::terminal::PtySlave;
 
@@ -121,6 +121,7 @@ pub fn supervise(plan: Plan, inheritance: Inheritance, lifeline: UnixStream) -> 
 fn launch(plan: &Plan, inheritance: &Inheritance) -> Result<Tracee> {
     let staying =
         policy::known::AGENTS.iter().flat_map(|agent| agent.stay_variables).filter_map(|it| it.split_once('='));
+    let behind_shim = plan.argv.first().map(std::path::Path::new).filter(|program| search::is_behind_shim(program));
     let mut launch = Launch {
         argv: plan.hooking.apply(&plan.argv),
         unreported: plan.hooking.unreported(),
@@ -128,7 +129,9 @@ fn launch(plan: &Plan, inheritance: &Inheritance) -> Result<Tracee> {
             .map(|(name, value)| (name.into(), value.into()))
             .chain([(RUN_VARIABLE.into(), plan.id.clone().into())])
             .chain(plan.hooking.env.clone())
+            .chain(behind_shim.map(|program| (starts::FILES_VARIABLE.into(), starts::with(program).into())))
             .collect(),
+        pid_variable: behind_shim.map(|_| starts::PID_VARIABLE),
         backend: plan.backend,
         trap_reads: plan.settings.policy.traps_reads(),
         terminal: None,

@@ -54,7 +54,12 @@ fn a_shim_follows_an_agent_that_moves_and_says_when_it_is_gone() {
 fn without_its_guard_the_agent_does_not_start() {
     let fixture = enabled();
     let real = fixture.path("~/bin/codex").display().to_string();
-    fixture.sh(&shimmed("AGENT_TRACE_BACKEND=none codex go")).exits(125).says(&real);
+    fixture
+        .sh(&shimmed("AGENT_TRACE_BACKEND=ptrac codex go"))
+        .exits(125)
+        .says("`ptrac`")
+        .says("notify, ptrace")
+        .says(&real);
     fixture.write("agent-trace.toml", "not a policy");
     fixture.sh(&shimmed("codex go")).exits(125).says("agent-trace.toml").says(&real).says("agent-trace disable");
 
@@ -130,4 +135,55 @@ fn the_wrappers_take_what_each_extension_gives_them() {
     in_editor(format!("{claude} /review")).prints("claude run=yes (--plugin-dir=").prints(" /review)");
     in_editor(format!("{codex} app-server")).prints("codex run=yes (app-server)");
     assert!(fixture.exists("~/other/a"));
+}
+
+#[test]
+fn a_wrapper_that_takes_the_next_on_path_runs_once() {
+    let fixture = enabled();
+    let next = r#""$(bash -c 'type -ap codex' | grep -vxF "$0" | head -1)""#;
+    for exec in ["exec", ""] {
+        script(&fixture, "~/outer/codex", &format!(r#"{exec} {next} "$@" outer; exit"#));
+        script(&fixture, "~/inner/codex", &format!(r#"{exec} {next} "$@" inner; exit"#));
+        let run = |command: &str| fixture.sh(&format!("PATH=~/outer:~/inner:~/outer:$PATH\n{}", shimmed(command))).ok();
+        for command in ["codex go", "agent-trace -- codex go", "agent-trace -- sh -c 'codex go'"] {
+            run(command).prints("run=yes (go outer inner)");
+        }
+        // The agent's own start of the command is a new one.
+        run("codex again go").prints("(go outer inner outer inner)");
+    }
+}
+
+#[test]
+fn a_home_made_shim_may_name_the_agents_path() {
+    let fixture = with_agent();
+    script(&fixture, "~/opt/codex", AGENT);
+    for path in ["~/opt/codex", r#""$HOME/opt/codex""#] {
+        script(&fixture, "~/bin/codex", &format!(r#"exec agent-trace --allow read:.env -- {path} "$@""#));
+        fixture.sh("agent-trace doctor").ok().prints("codex is covered by your own");
+        fixture.sh("agent-trace enable --yes").ok().prints("opt/codex (your own");
+        fixture.sh(&shimmed("codex again go")).ok().prints(GUARDED);
+    }
+}
+
+#[test]
+fn a_tilde_on_path_is_the_home_as_in_bash() {
+    let fixture = enabled();
+    fixture.sh(&format!("PATH={SHIMS}:'~/bin':/usr/bin:/bin; codex again go")).ok().prints(GUARDED);
+}
+
+#[test]
+fn a_missing_interpreter_is_named() {
+    let fixture = enabled();
+    for (line, why) in [(r"/no/python -u", "interpreter /no/python,"), (r"/bin/sh\r", "Windows line endings")] {
+        fixture.sh(&format!(r"printf '#!{line}\n' > ~/bin/codex")).ok();
+        for command in ["codex go", "codex --version"] {
+            fixture.sh(&shimmed(command)).exits(127).says(why);
+        }
+    }
+}
+
+#[test]
+fn a_wrapper_for_an_agent_that_was_never_enabled_does_not_advise_disable() {
+    let output = enabled().sh(&format!("{SHIMS}/../editors/claude")).exits(127).says("claude is not installed");
+    assert!(!output.stderr.contains("disable"), "{output}");
 }

@@ -43,7 +43,9 @@ impl<'a> Plan<'a> {
             return Err(LaunchError::NoCommand);
         }
         let c_string = |text: OsString| CString::new(text.into_vec()).map_err(|_| LaunchError::NulByte);
-        let inherited = std::env::vars_os().filter(|(name, _)| launch.env.iter().all(|(added, _)| added != name));
+        let inherited = std::env::vars_os().filter(|(name, _)| {
+            launch.env.iter().all(|(added, _)| added != name) && launch.pid_variable.is_none_or(|added| name != added)
+        });
         let env = inherited.chain(launch.env.iter().cloned()).map(|(mut entry, value)| {
             entry.extend(["=".as_ref(), value.as_os_str()]);
             c_string(entry)
@@ -131,7 +133,9 @@ impl<'a> Plan<'a> {
     /// Returns only on failure, with the status that `env` would give.
     fn exec(&self) -> i32 {
         let program = &self.argv[0];
-        let Err(error) = nix::unistd::execvpe(program, &self.argv, &self.env);
+        let pid = self.launch.pid_variable.and_then(|name| CString::new(format!("{name}={}", std::process::id())).ok());
+        let env: Vec<_> = self.env.iter().chain(&pid).collect();
+        let Err(error) = nix::unistd::execvpe(program, &self.argv, &env);
         let message = format!("agent-trace: cannot run {:?}: {}\n", program.to_string_lossy(), error.desc());
         let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
         if error == Errno::ENOENT { 127 } else { 126 }

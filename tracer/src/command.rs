@@ -13,6 +13,8 @@ pub struct Launch {
     pub unreported: Vec<OsString>,
     /// Added to this process's environment.
     pub env: Vec<(OsString, OsString)>,
+    /// A further variable, which gets the command's own pid.
+    pub pid_variable: Option<&'static str>,
     /// `None` takes the best that works.
     pub backend: Option<Backend>,
     /// Whether read-only opens are held too.
