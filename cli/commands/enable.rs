@@ -13,8 +13,13 @@ use crate::agents::install::lasting_executable;
 use crate::agents::search::{self, Kind};
 use crate::session::control;
 use crate::shims::install::{Edit, Plan};
-use crate::shims::{Folder, coverage, editors, remove};
+use crate::shims::{Folder, aliases, coverage, editors, remove};
 use crate::{say, settings};
+
+/// Scripts, start-up files and the agents themselves call these, and each call would become a run.
+const EVERYDAY_TOOLS: &str = "basename cat chmod chown cp curl cut date dd diff dirname echo false find grep head id kill \
+    less ln ls make mkdir mktemp mv printf ps pwd readlink realpath rg rm rmdir rsync scp screen sed sleep sort ssh \
+    stat su tail tar tee test tmux touch tr true uname uniq wc wget which xargs";
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with status 1 if you say no, or if a start-up file has to be changed by hand.")]
@@ -47,20 +52,23 @@ pub fn enable(args: Args) -> Result<ExitCode> {
     let editors = editors::settings(&folder, &names, &guard)?;
 
     print(&describe_agents(&names));
-    if plan.is_empty() {
-        print("Nothing to change.\n");
-    } else {
+    let has_changes = !plan.is_empty();
+    if has_changes {
         print(&describe_changes(&plan));
         if !args.yes && !user_agrees()? {
             print("Nothing was changed.\n");
             return Ok(ExitCode::FAILURE);
         }
         plan.apply()?;
-        print(&format!("Done. It holds in new shells. For one that is open, run: {}\n", plan.reload));
     }
+    print(&match (has_changes, plan.by_hand.is_empty()) {
+        (false, true) => "Nothing to change.\n".to_owned(),
+        (true, true) => format!("Done. It holds in new shells. For one that is open, run: {}\n", plan.reload),
+        (_, false) => "Not finished: some shells stay unguarded until you add the line below yourself.\n".to_owned(),
+    });
     print(&format!("\n{editors}"));
-    for alias in coverage::aliases(&home, &names) {
-        say(format_args!("{} stays unguarded until you remove {alias}", alias.name));
+    for alias in aliases::find(&home, &names) {
+        say(format_args!("{alias} goes past the shim: remove it, or make it call plain `{}`", alias.agent));
     }
     for (Edit { file, line }, why) in &plan.by_hand {
         say(format_args!("{why:#}. Add this line to the end of {} yourself:\n  {line}", printable(file)));
@@ -136,8 +144,10 @@ fn check_name(name: &str) -> Result<()> {
     let is_plain = bytes.first().is_some_and(u8::is_ascii_alphanumeric)
         && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._+-".contains(byte));
     ensure!(is_plain, "`{shown}` is not a command's name; give it as you type it, without a folder");
+    let starts_others =
+        known::runs_anything(bytes) || known::wrapper(bytes).is_some() || known::launcher(bytes).is_some();
     ensure!(
-        name != "agent-trace" && !known::runs_anything(bytes) && known::wrapper(bytes).is_none(),
+        name != "agent-trace" && !starts_others && !known::has_word(EVERYDAY_TOOLS, bytes),
         "`{shown}` is not an agent, and too much else depends on it to give it a shim"
     );
     ensure!(

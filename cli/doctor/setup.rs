@@ -9,6 +9,7 @@ use record::Store;
 use record::text::{count, printable};
 
 use super::{Check, Status};
+use crate::notify::Programs;
 use crate::settings::{self, PolicyArgs, Settings};
 use crate::shims::coverage::{self, Coverage};
 
@@ -37,6 +38,7 @@ pub fn settings(checks: &mut Vec<Check>) -> Option<Settings> {
     match settings::home().and_then(|home| Settings::load(&PolicyArgs::default(), &Store::default_root(&home))) {
         Ok(settings) => {
             checks.extend([policy(&settings), project(&settings), git(&settings)]);
+            checks.extend(notifier(&settings));
             Some(settings)
         }
         Err(error) => {
@@ -57,6 +59,15 @@ fn policy(settings: &Settings) -> Check {
         [] => Check::new(Status::Ok, "policy", found),
         warnings => Check::new(Status::Warn, "policy", found).so(warnings.join("\n")),
     }
+}
+
+/// Finds the program as a run would, and does not start it.
+fn notifier(settings: &Settings) -> Option<Check> {
+    Some(match Programs::new(settings).command(settings.notify.command.as_ref()?) {
+        Ok(command) => Check::new(Status::Ok, "notifier", printable(command.get_program())),
+        Err(error) => Check::new(Status::Warn, "notifier", format!("{error:#}"))
+            .so("questions will wait without your being told; mend or remove the `[notify] command`"),
+    })
 }
 
 fn project(settings: &Settings) -> Check {
@@ -113,7 +124,9 @@ fn agent(name: &str, coverage: Coverage) -> Check {
             .so("start a new shell; if that does not help, run `agent-trace enable` again"),
         Coverage::Shadowed(file) => warn(format!("shadowed: {} comes before its shim on PATH", printable(file)))
             .so("run `agent-trace enable` again, which puts its line last, and start a new shell"),
-        Coverage::Aliased(alias) => warn(format!("shadowed by {alias}")).so("remove the alias"),
+        Coverage::Aliased(alias) => {
+            warn(format!("shadowed by {alias}")).so(format!("remove the alias, or make it call plain `{name}`"))
+        }
         Coverage::GuardGone(guard) => {
             warn(format!("not able to start: its shim needs {}", printable(guard))).so("run `agent-trace enable` again")
         }

@@ -1,16 +1,14 @@
 //! Which agents are installed, and whether their bare commands are guarded.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use policy::known;
-use record::text::printable;
 
-use super::{Folder, scripts, shells};
+use super::aliases::{self, Alias};
+use super::{Folder, scripts};
 use crate::agents::is_program_of;
 use crate::agents::search::{self, Candidate, Kind};
-use crate::settings::{read_small_file, real_path};
 
 /// The known agents' commands on `PATH`.
 #[derive(Default)]
@@ -56,9 +54,9 @@ pub fn survey(home: &Path) -> Vec<(String, Coverage)> {
     let folders = Folder::all(home);
     let mut names = installed().agents;
     names.extend(folders.iter().flat_map(Folder::enabled));
-    let mut aliases = aliases(home, &names);
+    let mut aliases = aliases::find(home, &names);
     let examine = |name: String| {
-        let alias = aliases.iter().position(|alias| alias.name == name).map(|at| aliases.remove(at));
+        let alias = aliases.iter().position(|alias| alias.agent == name).map(|at| aliases.remove(at));
         let coverage = match (on_this_path(&name, &folders), alias) {
             (Coverage::Guarded(_) | Coverage::HomeMade(_), Some(alias)) => Coverage::Aliased(alias),
             (coverage, _) => coverage,
@@ -88,44 +86,4 @@ fn on_this_path(name: &str, folders: &[Folder]) -> Coverage {
 fn missing_guard(shim: &Path) -> Option<PathBuf> {
     let guard = scripts::guard_of(&std::fs::read_to_string(shim).ok()?)?;
     (!search::is_executable(&guard) && search::on_path("agent-trace".as_ref()).is_empty()).then_some(guard)
-}
-
-/// An alias that leads past a shim.
-pub struct Alias {
-    pub name: String,
-    file: PathBuf,
-    line: usize,
-}
-
-impl fmt::Display for Alias {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "the alias at {}:{}", printable(&self.file), self.line)
-    }
-}
-
-/// Reads the start-up files instead of asking a shell, which would run all that is in them.
-pub fn aliases(home: &Path, names: &BTreeSet<String>) -> Vec<Alias> {
-    let edited = Folder::all(home).into_iter().flat_map(|folder| folder.manifest().rc_files);
-    let files: BTreeSet<PathBuf> = shells::usual_files(home).iter().map(|file| real_path(file)).chain(edited).collect();
-    let mut aliases = Vec::new();
-    for file in files {
-        let Ok(Some(content)) = read_small_file(&file) else { continue };
-        for (text, line) in String::from_utf8_lossy(&content).lines().zip(1..) {
-            let hidden = names.iter().filter(|name| text.contains(*name) && hides(text, name));
-            aliases.extend(hidden.map(|name| Alias { name: name.clone(), file: file.clone(), line }));
-        }
-    }
-    aliases
-}
-
-/// Whether `line` makes `name` an alias that goes neither through `PATH` nor through agent-trace.
-fn hides(line: &str, name: &str) -> bool {
-    let words = shlex::split(line).unwrap_or_default();
-    let mut operands = words.iter().skip_while(|word| *word != "alias").skip(1).filter(|word| !word.starts_with('-'));
-    let value = match operands.clone().next() {
-        // fish
-        Some(first) if first == name => operands.nth(1).map(String::as_str),
-        _ => operands.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')),
-    };
-    value.is_some_and(|value| !value.contains("agent-trace") && !value.split_whitespace().any(|word| word == name))
 }

@@ -7,14 +7,16 @@ use anyhow::{Context, Result};
 use record::text::printable;
 use serde::{Deserialize, Serialize};
 
+use super::rc_file::RcFile;
+use super::shells;
 use crate::agents::search::{self, Kind};
 use crate::agents::write_whole;
 use crate::say;
-use crate::settings::read_small_file;
+use crate::settings::{read_small_file, real_path};
 
 const VARIABLE: &str = "XDG_DATA_HOME";
+const NAME: &str = "agent-trace";
 
-#[derive(PartialEq)]
 pub struct Folder(PathBuf);
 
 /// What `disable` could not find out again, since it may be run with other variables.
@@ -26,13 +28,20 @@ pub(super) struct Manifest {
 
 impl Folder {
     pub fn current(home: &Path) -> Self {
-        Self(policy::xdg_home(VARIABLE, std::env::var_os(VARIABLE), home).join("agent-trace"))
+        Self(policy::xdg_home(VARIABLE, std::env::var_os(VARIABLE), home).join(NAME))
     }
 
-    /// The current one, and the one that an `enable` without `XDG_DATA_HOME` would have made.
+    /// The current one, and those that an `enable` with another `XDG_DATA_HOME` may have made.
     pub fn all(home: &Path) -> Vec<Self> {
-        let mut all = vec![Self::current(home), Self(policy::xdg_home(VARIABLE, None, home).join("agent-trace"))];
-        all.dedup();
+        let rc_files = shells::usual_files(home).into_iter().filter_map(|file| RcFile::read(&file).ok());
+        let loaded: Vec<_> = rc_files.flat_map(|file| file.loaded_files().collect::<Vec<_>>()).collect();
+        let named = loaded.iter().filter_map(|file| file.parent()).filter(|folder| folder.ends_with(NAME));
+        let mut all = vec![Self::current(home)];
+        for folder in named.map(Path::to_owned).chain([policy::xdg_home(VARIABLE, None, home).join(NAME)]) {
+            if folder.is_absolute() && all.iter().all(|known| real_path(&known.0) != real_path(&folder)) {
+                all.push(Self(folder));
+            }
+        }
         all
     }
 

@@ -11,6 +11,8 @@ use anyhow::{Context, Result, ensure};
 use record::text::printable;
 use rustix::fs::Access;
 
+use super::early_stops;
+use crate::agents::search::expand_home;
 use crate::agents::write_whole;
 use crate::settings::{read_small_file, real_path};
 
@@ -18,6 +20,7 @@ const START: &str = "test ! -r ";
 const MARK: &str = " # added by agent-trace enable";
 const WITH_FILE: &str = ", with this file";
 const WITH_LINE_BREAK: &str = ", with the line break before it";
+const WITH_TWO_BREAKS: &str = ", with the two line breaks before it";
 
 /// The line that runs `source` on `env_file`, a quoted path.
 pub(super) fn line(source: &str, env_file: &str) -> String {
@@ -45,17 +48,23 @@ impl RcFile {
         self.content.iter().flat_map(|it| lines(it)).any(|it| it.trim_ascii_start().starts_with(line.as_bytes()))
     }
 
-    /// The line goes last, after all else that changes `PATH`. If the file may stop early, as it often does for
-    /// `ssh HOST COMMAND`, the line also goes before the first command.
+    /// The files that our lines load.
+    pub fn loaded_files(&self) -> impl Iterator<Item = PathBuf> {
+        let ours = self.content.iter().flat_map(|it| lines(it)).filter(|line| remark_of_ours(line).is_some());
+        ours.filter_map(|line| shlex::split(str::from_utf8(line).ok()?)?.pop()).map(|word| expand_home(word.into()))
+    }
+
+    /// The line goes last, after all else that changes `PATH`, and before whatever may stop the file early.
     pub fn with(&self, line: &str) -> Vec<u8> {
         let Some(mut content) = self.without() else { return format!("{line}{WITH_FILE}\n").into_bytes() };
-        if lines(&content).filter(|it| is_command(it)).any(may_stop) {
-            let at: usize = lines(&content).take_while(|it| !is_command(it)).map(<[u8]>::len).sum();
+        for at in early_stops::places(&content).into_iter().rev() {
             content.splice(at..at, format!("{line}\n").bytes());
         }
+        // An empty line ends a command that a backslash has left open.
         let last = match content.last() {
-            None | Some(b'\n') => format!("{line}\n"),
-            Some(_) => format!("\n{line}{WITH_LINE_BREAK}\n"),
+            Some(b'\\') => format!("\n\n{line}{WITH_TWO_BREAKS}\n"),
+            None | Some(b'\n') if !is_continued(&content) => format!("{line}\n"),
+            _ => format!("\n{line}{WITH_LINE_BREAK}\n"),
         };
         content.extend(last.bytes());
         content
@@ -63,15 +72,17 @@ impl RcFile {
 
     /// `None` if the file was made for our line, and holds nothing else.
     pub fn without(&self) -> Option<Vec<u8>> {
-        let (mut kept, mut was_made, mut added_break) = (Vec::new(), false, None);
+        let (mut kept, mut was_made, mut added_breaks) = (Vec::new(), false, 0..0);
         for line in lines(self.content.as_ref()?) {
             let Some(remark) = remark_of_ours(line) else {
                 kept.extend(line);
                 continue;
             };
             was_made |= remark == WITH_FILE;
-            if remark == WITH_LINE_BREAK {
-                added_break = Some(kept.len());
+            match remark {
+                WITH_LINE_BREAK => added_breaks = kept.len().saturating_sub(1)..kept.len(),
+                WITH_TWO_BREAKS => added_breaks = kept.len().saturating_sub(2)..kept.len(),
+                _ => {}
             }
             // The user has put it in a block, which must not be left empty.
             if let indent @ 1.. = line.len() - line.trim_ascii_start().len()
@@ -80,8 +91,8 @@ impl RcFile {
                 kept.extend([&line[..indent], b"true\n"].concat());
             }
         }
-        if added_break == Some(kept.len()) {
-            kept.pop();
+        if added_breaks.end == kept.len() && kept[added_breaks.clone()].iter().all(|&byte| byte == b'\n') {
+            kept.truncate(added_breaks.start);
         }
         (!was_made || !kept.is_empty()).then_some(kept)
     }
@@ -122,23 +133,23 @@ fn overwrite(path: &Path, new: &[u8], old: &[u8]) -> std::io::Result<()> {
     write(new).and_then(|()| file.sync_all()).inspect_err(|_| drop(write(old)))
 }
 
-fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
     content.split_inclusive(|&byte| byte == b'\n')
 }
 
-fn is_command(line: &[u8]) -> bool {
+pub(super) fn is_command(line: &[u8]) -> bool {
     !matches!(line.trim_ascii_start(), [] | [b'#', ..])
 }
 
-fn may_stop(line: &[u8]) -> bool {
-    line.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| matches!(word, b"return" | b"exec" | b"exit"))
+pub(super) fn is_continued(script: &[u8]) -> bool {
+    script.ends_with(b"\\\n")
 }
 
 /// What follows the mark, if this is our line, commented out or not.
 fn remark_of_ours(line: &[u8]) -> Option<&str> {
     let text = str::from_utf8(line).ok()?.trim_start_matches(['#', ' ', '\t']).trim_end();
     let (_, remark) = text.strip_prefix(START)?.rsplit_once(MARK)?;
-    ["", WITH_FILE, WITH_LINE_BREAK].contains(&remark).then_some(remark)
+    ["", WITH_FILE, WITH_LINE_BREAK, WITH_TWO_BREAKS].contains(&remark).then_some(remark)
 }
 
 #[cfg(test)]

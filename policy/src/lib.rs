@@ -31,7 +31,7 @@ pub use action::*;
 pub use advice::{RuleText, SAVED_REASON, command_pattern, task_pattern};
 pub use commands::{
     Arguments, GitCall, framed_command, inline_script, is_database_client, launched, pending_migrations_command,
-    wrapped,
+    shell_commands, wrapped,
 };
 pub use config::{
     Author, Config, ConfigError, FolderThresholds, MAX_POLICY_BYTES, NotifySettings, Profile, Secrets, StoreSettings,

@@ -71,7 +71,7 @@ fn doctor_says_what_is_covered_and_what_is_shadowed() {
         assert!(check["status"] == status && check["found"].as_str().unwrap().contains(found), "{output}");
     };
     doctor("", "warn", "codex is not covered");
-    fixture.write("~/.bash_aliases", "alias codex='codex -m x' c=~/bin/codex\n# alias codex=/old\n");
+    fixture.write("~/.bash_aliases", "alias codex='codex -m x' c=codex\n# alias codex=/old\n");
     fixture.sh("agent-trace enable --yes").ok();
     doctor("", "warn", "shims is not on PATH");
     doctor(&shimmed(""), "ok", "codex is covered");
@@ -98,4 +98,34 @@ fn an_agent_or_a_path_needs_no_dashes() {
     fixture.sh("agent-trace --only notes.md ./task").exits(125).says("-- ./task");
     fixture.sh("agent-trace --quite codex").exits(125).says("--quiet");
     fixture.sh("agent-trace runs codex").exits(2);
+}
+
+#[test]
+fn an_alias_is_reported_if_and_only_if_it_goes_past_the_shim() {
+    let fixture = enabled();
+    for (alias, goes_past) in [
+        ("cc='~/bin/codex --flag'", true),
+        ("cc='clear && A=b env $HOME/bin/codex'", true),
+        ("cc='npx -y @openai/codex@latest'", true),
+        ("codex='npx codex'", true),
+        ("codex='clear;codex'", false),
+        ("codex='op run -- codex'", false),
+        ("cc='agent-trace -- ~/bin/codex'", false),
+        ("cc='cd ~/src/codex'", false),
+        (&format!("cc={SHIMS}/codex"), false),
+    ] {
+        fixture.write("~/.bash_aliases", format!("true && alias {alias}\n"));
+        let output = fixture.sh(&shimmed("agent-trace enable; agent-trace doctor")).ok();
+        for text in [&output.stdout, &output.stderr] {
+            assert_eq!(text.contains(".bash_aliases:1"), goes_past, "{alias}: {output}");
+        }
+    }
+}
+
+#[test]
+fn everyday_tools_get_no_shim() {
+    let fixture = with_agent();
+    for name in ["rm", "cat", "ls", "test", "ssh", "tmux", "npx"] {
+        fixture.agent_trace(&["enable", "--yes", name]).exits(2).says("not an agent");
+    }
 }

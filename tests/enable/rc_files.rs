@@ -49,6 +49,8 @@ fn a_file_that_cannot_be_changed_is_left_to_the_user() {
     let read_only = "bwrap --dev-bind / / --ro-bind ~/store ~/store agent-trace";
     let output = fixture.sh(&format!("{read_only} enable --yes")).exits(1);
     let output = output.says("Read-only").says("not a regular file").says("folder that is not there");
+    let output = output.prints("Not finished");
+    fixture.sh(&format!("{read_only} enable")).exits(1).prints("Not finished");
     assert_eq!(fixture.read("~/.bashrc"), "a=1\n");
     assert!(!fixture.exists("~/unmounted"));
     fixture.sh("zsh -c 'codex go'").ok().prints(GUARDED);
@@ -72,4 +74,32 @@ fn a_file_keeps_its_owner() {
     fixture.sh("agent-trace enable --yes").ok();
     assert_eq!(state().0, before.0);
     assert_ne!(state().1, before.1, "it is replaced in one step");
+}
+
+#[test]
+fn the_line_comes_after_the_users_path_wherever_the_file_stops() {
+    for rest in [
+        "[[ $- != *i* ]] && return\n",
+        "f() {\nreturn\n}\ncase $- in\n*i*) ;;\n*) return ;;\nesac\n",
+        "[ -e ~/none ] && return\nPATH=~/bin:$PATH\n[ -z \"$PS1\" ] &&\nreturn\n",
+        "[ -n \"$PS1\" ]\n[ $? = 0 ] || return\nPATH=/none\n",
+        "cat <<X | grep agent-trace && PATH=/none\nreturn\nX\n",
+        "a=1 \\\n",
+        "true \\",
+    ] {
+        let (fixture, text) = (with_agent(), format!("export PATH=\"$HOME/bin:$PATH\"\n{rest}"));
+        fixture.write("~/.bashrc", &text);
+        fixture.sh("agent-trace enable --yes; agent-trace enable").ok().prints("Nothing to change");
+        fixture.sh("SSH_CLIENT=1 SHLVL=0 bash -c 'codex go'").ok().prints(GUARDED);
+        fixture.sh("agent-trace disable").ok();
+        assert_eq!(fixture.read("~/.bashrc"), text);
+    }
+}
+
+#[test]
+fn disable_finds_the_shims_under_another_data_folder() {
+    let fixture = with_agent();
+    fixture.sh(r#"XDG_DATA_HOME=~/"my data" agent-trace enable --yes"#).ok();
+    fixture.sh("XDG_DATA_HOME=~/elsewhere agent-trace disable").ok().prints("Removed the shim for codex");
+    assert!(!fixture.exists("~/my data"));
 }

@@ -77,3 +77,15 @@ fn odd_characters_in_paths_stay_text() {
     assert!(home.join("other/a").exists());
     fixture.sh("XDG_DATA_HOME=$TMPDIR/a:b agent-trace enable --yes").exits(2).says("colon");
 }
+
+#[test]
+fn an_exported_prompt_command_stays_exported() {
+    for start in ["", "[[ $- != *i* ]] && return\n"] {
+        let fixture = with_agent();
+        fixture.write("~/.bashrc", format!("{start}export PROMPT_COMMAND='echo mine'\n"));
+        fixture.sh("agent-trace enable --yes").ok();
+        fixture.sh(r"printf '%s\n' 'PATH=~/bin:$PATH' 'codex go' | bash -i").ok().prints(GUARDED);
+        let output = fixture.sh("bash -ic 'bash --norc -i </dev/null'").ok().prints("mine");
+        assert!(!output.stderr.contains("not found"), "{output}");
+    }
+}

@@ -20,6 +20,7 @@ pub use launcher::{launched, wrapped};
 pub(crate) use launcher::{layers, tool_name};
 use rules::Site;
 pub use script::{framed_command, inline_script};
+pub use shell::commands as shell_commands;
 pub use sql::is_database_client;
 
 use crate::builtin::Builtin;

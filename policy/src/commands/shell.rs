@@ -17,7 +17,7 @@ struct Level {
     closer: Option<u8>,
 }
 
-pub(super) fn commands(script: &[u8]) -> Vec<Vec<OsString>> {
+pub fn commands(script: &[u8]) -> Vec<Vec<OsString>> {
     let (mut texts, mut outer, mut level) = (Vec::new(), Vec::new(), Level::default());
     let mut bytes = script.iter().copied().peekable();
     while let Some(byte) = bytes.next() {
