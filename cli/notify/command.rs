@@ -15,6 +15,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde_json::Value;
 
 use super::dispatch::Dispatch;
+use super::here_documents::without_bodies;
 use super::program::Programs;
 
 /// How often to look for the end of what a command left running.
@@ -98,7 +99,7 @@ fn mask(value: &mut Value) {
 }
 
 fn mask_words(words: &mut [Value]) {
-    let argv: Vec<OsString> = words.iter().filter_map(Value::as_str).map(OsString::from).collect();
+    let argv: Vec<OsString> = words.iter().filter_map(Value::as_str).map(|word| without_bodies(word).into()).collect();
     for (word, masked) in words.iter_mut().zip(policy::mask_tokens(&argv)) {
         *word = masked.to_string_lossy().into();
     }

@@ -3,6 +3,7 @@
 mod command;
 mod desktop;
 mod dispatch;
+mod here_documents;
 mod program;
 mod sequences;
 

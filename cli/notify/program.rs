@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use git::LaunchTime;
 use record::text::printable;
 
+use crate::agents::interpreter;
 use crate::settings::{Settings, real_path};
 
 #[derive(Clone)]
@@ -40,6 +41,9 @@ impl Programs {
                 None => bail!("{} was not found", printable(name)),
             }
         };
+        if let Some(why) = interpreter::missing(program) {
+            bail!(why);
+        }
         let launched = policy::launched(argv).and_then(<[_]>::first).map(Path::new);
         if let Some(script) = launched.filter(|script| script.is_absolute() && script.exists()) {
             ensure!(self.is_unchanged(script), "{} has changed since the run began", printable(script));

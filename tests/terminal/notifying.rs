@@ -108,11 +108,42 @@ fn no_token_reaches_the_notifier() {
 }
 
 #[test]
+fn no_here_document_reaches_the_notifier() {
+    let script = "cat <<A >f; cat <<-'B' >g\nprivate\n A\nprivate\nA\n\tprivate\n\tB\nrm ~/other/a; echo last";
+    let framed = format!("true && eval '{}' && pwd -P >| cwd", script.replace('\'', r#"'"'"'"#));
+    for (flags, script, kept) in [(&[][..], &*framed, "echo last"), (&["--ask", "exec:bash *"], script, "cat <<A")] {
+        let fixture = fixture!(no_git);
+        set_notifier(&fixture, &["sh", "-c", "cat > ~/heard"]);
+        let _run = fixture.spawn(&[&["agent-trace"], flags, &["--", "env", "bash", "-c", script]].concat());
+        let heard = lines_in(&fixture, "~/heard", 1).concat();
+        assert!(heard.contains(kept) && !heard.contains("private"), "{heard}");
+    }
+}
+
+#[test]
+fn doctor_warns_of_a_notifier_that_cannot_start() {
+    let fixture = fixture!(no_git);
+    fixture.sh("echo '#!/no/python' > ~/tell; chmod +x ~/tell").ok();
+    for (program, status, found) in
+        [("true", "ok", "/true"), ("no-such", "warn", "not found"), ("~/tell", "warn", "interpreter /no/python")]
+    {
+        set_notifier(&fixture, &[program]);
+        let report = fixture.agent_trace(&["doctor", "--json"]).ok().json();
+        let check = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == "notifier").unwrap();
+        assert!(check["status"] == status && check["found"].as_str().unwrap().contains(found), "{check}");
+    }
+}
+
+#[test]
 fn only_the_users_policy_names_a_notifier() {
     let fixture = fixture!(no_git);
-    for (command, why) in
-        [("[]", "names no program"), ("[\"./notify\"]", "must be absolute"), ("[\"curl -d @-\"]", "runs with no shell")]
-    {
+    for (command, why) in [
+        ("[]", "names no program"),
+        ("[\"./notify\"]", "must be absolute"),
+        ("[\"curl -d @-\"]", "runs with no shell"),
+        (r#""notify-send 'a b'" # mine"#, r#"`command = ["notify-send", "a b"]`"#),
+        ("'a | b'", r#"`command = ["sh", "-c", "a | b"]`"#),
+    ] {
         fixture.write(POLICY, format!("[notify]\ncommand = {command}\n"));
         fixture.guarded("true").exits(125).says("policy.toml:2").says(why);
     }

@@ -46,6 +46,9 @@ fn mend(message: &str, line: &str) -> Option<String> {
         _ if line.starts_with("```") => "remove this Markdown fence".into(),
         _ if line.starts_with("[rule]") => "did you mean `[[rule]]`?".into(),
         _ if line.contains(['“', '”', '‘', '’']) => "use straight quotes".into(),
+        _ if message.ends_with("expected a sequence") && key == "command" => {
+            format!("did you mean `command = {}`?", command_as_list(line)?)
+        }
         _ if message.ends_with("expected a sequence") && !key.is_empty() => {
             format!("did you mean `{key} = [{value}]`?")
         }
@@ -56,6 +59,14 @@ fn mend(message: &str, line: &str) -> Option<String> {
         _ if key.is_empty() && line.contains(':') => "write `key = value`".into(),
         _ => return None,
     })
+}
+
+/// The list that runs what a shell would make of the string in `command = "..."`.
+fn command_as_list(line: &str) -> Option<toml::Value> {
+    let table: toml::Table = line.parse().ok()?;
+    let text = table.get("command")?.as_str()?;
+    let words = shlex::split(text).filter(|_| !text.contains(['|', '&', ';', '<', '>', '$', '`']));
+    Some(words.map_or_else(|| vec!["sh", "-c", text].into(), Into::into))
 }
 
 /// The number of the line that holds byte `at`, that line, and the characters before `at` in it.
