@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use clap::error::{ContextKind, ContextValue};
 use record::text::printable;
 
 use crate::agents::install::Configurable;
@@ -70,6 +72,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// For `hook install claude`, in place of the similar name that clap would suggest.
+pub fn explain_automatic(error: &mut clap::Error) {
+    let Some(agent) = error.get(ContextKind::InvalidValue).map(ToString::to_string) else { return };
+    if Pluggable::from_str(&agent, false).is_ok() {
+        let tip =
+            format!("the hook for {agent} is automatic: each run loads it, so there is nothing to install or remove");
+        error.remove(ContextKind::SuggestedValue);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
 }
 
 /// Passes the event on standard input to the run, and the run's answer to the agent.

@@ -166,6 +166,8 @@ impl Cli {
             let is_subcommand = words.first().is_some_and(|word| Self::command().find_subcommand(word).is_some());
             if !is_subcommand {
                 suggest_mend(&mut error, words);
+            } else if words[0] == "hook" {
+                hook::explain_automatic(&mut error);
             }
             let _ = error.print();
             match error.exit_code() {

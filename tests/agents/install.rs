@@ -62,3 +62,9 @@ fn an_installed_hook_does_nothing_outside_a_run_even_once_the_program_is_gone() 
     std::fs::remove_file(fixture.binary()).unwrap();
     assert_eq!(fixture.sh("codex 'rm ~/other/b'").ok().json(), json!({"status": 0, "note": ""}));
 }
+
+#[test]
+fn an_automatic_hook_is_said_to_need_no_install() {
+    let output = fixture!(no_git).agent_trace(&["hook", "install", "claude"]).exits(2).says("claude is automatic");
+    assert!(!output.stderr.contains("similar"), "{output}");
+}
