@@ -141,3 +141,9 @@ fn two_runs_on_one_file_go_back_one_after_the_other() {
     undo(&fixture, &[&first]).ok();
     fixture.snapshot(".").without_folder_times().assert_same(&before);
 }
+
+#[test]
+fn a_chmod_is_taken_back_though_its_caller_was_busy_until_the_file_was_deleted() {
+    let script = r#"perl -e 'if (!fork) { 1 until (stat "key")[2] & 4; unlink "key"; exit } chmod 0644, "key"; 1 while -e "key"; wait'"#;
+    round_trip(&fixture!(no_git), "echo x > key; chmod 600 key", script);
+}

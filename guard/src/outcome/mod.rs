@@ -324,10 +324,10 @@ impl Outcomes {
             if now - *next.looked_at.get_or_insert(now) > stuck {
                 continue;
             }
-            let call = Arc::clone(&next.call);
+            let (call, is_overdue) = (Arc::clone(&next.call), next.is_overdue);
             let was_open = call.footprint.from.stat.is_some_and(|stat| writers.is_open(&stat));
             drop(book);
-            let finding = call.look(returned, was_open);
+            let finding = call.look(returned, was_open, is_overdue);
             book = lock(&self.book);
             book.confirm(last, finding, &self.context, records);
         }

@@ -79,13 +79,15 @@ impl Released {
         matches!(self.footprint.kind, Delete | Rename { .. } | Create(_) | Write { truncates: true, .. })
     }
 
-    /// `None` if it may have yet to run. `was_open`: its file had a writer already.
-    pub fn look(&self, mut returned: bool, was_open: bool) -> Option<Finding> {
+    /// `None` if it may have yet to run. `was_open`: its file had a writer already. `is_overdue`: the next call on its
+    /// file is about to go ahead, so this is the last chance to see it.
+    pub fn look(&self, mut returned: bool, was_open: bool, is_overdue: bool) -> Option<Finding> {
         use OperationKind::{Create, Delete, Link, Rename, Write};
         let Footprint { kind, from, .. } = &self.footprint;
         let (mut shows, mut now) = self.check_disk();
         // Another writer can change a file's times, so those alone do not show that a chmod, or a second open, has run.
-        let is_conclusive = matches!(kind, Create(_) | Delete | Rename { .. } | Link)
+        let is_conclusive = is_overdue
+            || matches!(kind, Create(_) | Delete | Rename { .. } | Link)
             || (kind.changes_content() && from.stat.is_some() && !was_open);
         let mut is_in_flight = false;
         if !(returned || shows && is_conclusive) {
