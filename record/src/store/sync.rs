@@ -20,13 +20,16 @@ use crate::journal::Weight;
 const DELAY: Duration = Duration::from_millis(700);
 /// Past this many files, one sync of the whole file system is quicker than one for each.
 const MOST_FILES: usize = 256;
+/// The run's folder, `runs`, the store, and the three that hold a default store: all may be new.
+const ALL_PARENTS: usize = 6;
 
 pub struct Syncer {
     run_folder: PathBuf,
     pending: Mutex<Pending>,
     wake: Condvar,
-    /// Held through a sync. True once the folders that lead to the journal are durable.
-    is_reachable: Mutex<bool>,
+    /// Held through a sync. Once the folders that lead to the journal are durable: by `Retention`, whether the name of
+    /// that folder is too.
+    reachable: Mutex<Option<[bool; 2]>>,
     /// How many writes of lines that undo needs there have been, and how many of them are durable.
     needed: AtomicU64,
     durable: AtomicU64,
@@ -57,8 +60,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Syncer {
     pub(crate) fn new(run_folder: PathBuf) -> Arc<Self> {
-        let (pending, wake, is_reachable, needed, durable) = Default::default();
-        Arc::new(Self { run_folder, pending, wake, is_reachable, needed, durable })
+        let (pending, wake, reachable, needed, durable) = Default::default();
+        Arc::new(Self { run_folder, pending, wake, reachable, needed, durable })
     }
 
     /// Whether undo would miss anything after a power cut. Takes no lock.
@@ -73,14 +76,15 @@ impl Syncer {
 
     /// Returns once all that was written before the call is durable. Slow.
     pub fn sync(&self) -> io::Result<()> {
-        let mut is_reachable = lock(&self.is_reachable);
+        let mut reachable = lock(&self.reachable);
         let needed = self.needed.load(Ordering::Acquire);
         let batch = std::mem::take(&mut lock(&self.pending).batch);
         if batch.has_lines {
             // What failed is tried again by the next sync.
-            let synced = batch.sync(&self.run_folder, !*is_reachable);
+            let folders = [0, 1].map(|index| batch.folders[index] || reachable.is_some_and(|it| it[index]));
+            let synced = batch.sync(&self.run_folder, reachable.map_or(ALL_PARENTS, |it| usize::from(it != folders)));
             synced.inspect_err(|_| lock(&self.pending).batch.absorb(batch))?;
-            *is_reachable = true;
+            *reachable = Some(folders);
         } else {
             lock(&self.pending).batch.absorb(batch);
         }
@@ -145,7 +149,7 @@ impl Run {
         let names = fs::read_dir(self.folder.join(Retention::Precious.folder())).into_iter().flatten().flatten();
         let files = names.filter_map(|entry| Some((Retention::Precious, entry.file_name().into_string().ok()?)));
         Batch { has_lines: true, folders: [true; 2], files: files.take(MOST_FILES + 1).collect() }
-            .sync(&self.folder, true)
+            .sync(&self.folder, ALL_PARENTS)
     }
 }
 
@@ -157,8 +161,8 @@ impl Batch {
         self.files.truncate(MOST_FILES + 1);
     }
 
-    /// Files come before the journal that names them.
-    fn sync(&self, run_folder: &Path, with_parents: bool) -> io::Result<()> {
+    /// Files come before the journal that names them, and then `depth` folders from the run's upward.
+    fn sync(&self, run_folder: &Path, depth: usize) -> io::Result<()> {
         let journal = File::open(run_folder.join(JOURNAL))?;
         if self.files.len() > MOST_FILES {
             return Ok(rustix::fs::syncfs(&journal)?);
@@ -176,8 +180,6 @@ impl Batch {
         for folder in folders.iter().flatten() {
             unless_unsupported(rustix::fs::fsync(folder).map_err(io::Error::from))?;
         }
-        // The run's folder, `runs`, the store, and the three that hold a default store: all may be new.
-        let depth = if with_parents { 6 } else { usize::from(self.folders.contains(&true)) };
         let parents = run_folder.ancestors().take(depth).map_while(|folder| File::open(folder).ok());
         parents.enumerate().try_for_each(|(level, folder)| match unless_unsupported(folder.sync_all()) {
             Err(_) if level > 2 => Ok(()),
