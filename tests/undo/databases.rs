@@ -78,3 +78,34 @@ fn stopping_the_server_makes_a_database_restorable_unless_it_wrote_again() {
         assert_eq!(rows(&fixture), expected);
     }
 }
+
+#[test]
+fn a_database_is_not_moved_while_a_program_has_it_open() {
+    for mode in ["wal", "delete"] {
+        let fixture = fixture!(no_git);
+        fixture.sh(&format!("sqlite3 app.db 'pragma journal_mode={mode}; create table t(x)'")).ok();
+        run(&fixture, "mv app.db moved.db");
+        let insert = "echo 'insert into t values(1);'";
+        let script = format!(
+            "({insert}; echo .shell touch up; until test -e up; do sleep 0.02; done; {PAUSE}; {insert}) | sqlite3 moved.db"
+        );
+        let server = fixture.spawn(&["sh", "-c", &script]);
+        await_pause(&fixture, None);
+        undo(&fixture, &[]).exits(1);
+        resume(&fixture);
+        server.wait().ok();
+        assert_eq!(fixture.sh("sqlite3 moved.db 'select count(*) from t'").ok().stdout, "2\n", "{mode}");
+    }
+}
+
+#[test]
+fn a_database_is_neither_moved_nor_removed_from_beside_someone_elses_log() {
+    for script in ["mv app.db other.db", "cp app.db other.db"] {
+        let fixture = fixture!(no_git);
+        make_database(&fixture);
+        run(&fixture, script);
+        fixture.sh("sqlite3 other.db '.dbconfig no_ckpt_on_close on' 'insert into t values(2)'").ok();
+        undo(&fixture, &[]).exits(1).prints("its log, other.db-wal");
+        assert_eq!(fixture.sh("sqlite3 other.db 'select count(*) from t'").ok().stdout, "2\n", "{script}");
+    }
+}

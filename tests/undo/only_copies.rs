@@ -70,3 +70,21 @@ fn either_name_of_an_edited_and_renamed_file_takes_both_back() {
         assert_eq!(fixture.sh("cat *.md src/a.c").ok().stdout, "proj/notes.md\ny\n", "{name} after {script}");
     }
 }
+
+#[test]
+fn an_archive_stays_while_a_conflict_keeps_a_file_from_coming_back() {
+    for (script, since, copy, mend) in [
+        ("gzip notes.md", "echo mine > notes.md", "notes.md.gz", "rm notes.md"),
+        ("cp notes.md notes.md~; rm notes.md", "echo mine > notes.md", "notes.md~", "rm notes.md"),
+        ("tar cf old.tar src; rm src/*", "rmdir src", "old.tar", "mkdir src"),
+    ] {
+        let fixture = fixture!(no_git);
+        run(&fixture, &format!("{script}; echo x > unrelated"));
+        fixture.sh(since).ok();
+        undo(&fixture, &[]).exits(1).prints(&format!("{copy}: it may be the only copy"));
+        assert!(fixture.exists(copy) && !fixture.exists("unrelated"), "{script}");
+        fixture.sh(mend).ok();
+        undo(&fixture, &[]).ok();
+        assert!(!fixture.exists(copy), "{script}");
+    }
+}

@@ -1,13 +1,16 @@
 //! Which files make up one SQLite database, told by their names.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 
 use policy::Kind;
 use record::replay::{NodeId, SlotId, Tree};
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
+const HEADER: &[u8; 16] = b"SQLite format 3\0";
 const LOGS: [&str; 2] = ["-wal", "-journal"];
 const SUFFIXES: [&str; 4] = ["", "-wal", "-journal", "-shm"];
 
@@ -33,6 +36,14 @@ pub(crate) fn is_log_index(tree: &Tree, slot: SlotId) -> bool {
 /// A connection holds a lock on the database for as long as it uses the log.
 pub(crate) fn is_locked(database: impl AsFd) -> bool {
     matches!(fcntl_getlk(database, &Flock::from(FlockType::WriteLock)), Ok(Some(_)))
+}
+
+/// Whether this is a database that a program has open. SQLite cannot go on with one that is renamed.
+pub(crate) fn is_open(file: &File) -> bool {
+    let mut start = [0; HEADER.len()];
+    file.read_exact_at(&mut start, 0).is_ok()
+        && start == *HEADER
+        && (is_locked(file) || tracer::has_writers(file.as_fd()).unwrap_or(false))
 }
 
 /// The other recorded names that would belong to one database with `slot`.

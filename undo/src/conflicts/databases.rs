@@ -27,13 +27,21 @@ pub(super) fn keep_together(
     let mut in_use = FxHashMap::default();
     for step in steps {
         step.needs.extend(sqlite::related_files(selection.tree, step.slot).filter_map(|other| by_slot.get(&other)));
+        let is_file = selection.tree.node(step.node).kind == Kind::File;
         let written_at = match &step.task {
-            _ if selection.tree.node(step.node).kind != Kind::File => None,
+            _ if !is_file => None,
             Task::Put { at, .. } => Some(at),
             Task::Repair { content: true, .. } => inodes.get(&step.node),
             _ => None,
         };
-        if let Some(log) = written_at.and_then(|at| someone_elses_log(selection, inspector, at)) {
+        let taken_from = step.vacated().filter(|_| is_file && step.is_due()).map(|name| &name.at);
+        let is_moved_while_open = matches!(step.task, Task::Put { .. })
+            && taken_from.is_some_and(|at| inspector.disk.open_to_read(at).is_ok_and(|file| sqlite::is_open(&file)));
+        if is_moved_while_open {
+            step.skip(Reason::DatabaseInUse);
+        } else if let Some(log) =
+            written_at.into_iter().chain(taken_from).find_map(|at| someone_elses_log(selection, inspector, at))
+        {
             step.skip(Reason::DatabaseLogWritten(log));
         }
         let is_conflict = step.reason().is_some_and(|reason| reason.cause() == Cause::Conflict);

@@ -2,6 +2,7 @@
 //! cannot come back.
 
 use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use git::layout::Part;
@@ -16,6 +17,8 @@ use crate::reason::Reason;
 use crate::select::Selection;
 use crate::sqlite;
 use crate::steps::{Plan, Source, Step, StepId, Task};
+
+const ARCHIVES: [&str; 8] = [".tar", ".tgz", ".zip", ".7z", ".gz", ".bz2", ".xz", ".zst"];
 
 /// Skips the removals if a file is lost already. Otherwise they are put off until all files are back.
 pub(super) fn spare(selection: &Selection, plan: &mut Plan) {
@@ -36,8 +39,11 @@ pub(super) fn spare(selection: &Selection, plan: &mut Plan) {
     }
     if !lost.is_empty() || !selection.replayed.damage.is_empty() {
         plan.last_removals = removals;
-        keep_what_the_run_made(selection, plan);
-    } else if plan.steps.iter().any(|step| step.is_due() && restores_content(selection, step)) {
+        return keep_what_the_run_made(selection, plan);
+    }
+    plan.last_removals = likely_copies(selection, plan, &removals);
+    keep_what_the_run_made(selection, plan);
+    if plan.steps.iter().any(|step| step.is_due() && restores_content(selection, step)) {
         plan.last_removals = removals;
     }
 }
@@ -89,12 +95,31 @@ fn removals(selection: &Selection, steps: &[Step]) -> FxHashSet<StepId> {
     (0..steps.len()).filter(|&id| steps[id].is_due() && only_removes(&steps[id]) && can_stay(&steps[id])).collect()
 }
 
+/// While a conflict leaves an old file only in the store, an archive or a file that is named after it may hold it too.
+fn likely_copies(selection: &Selection, plan: &Plan, removals: &FxHashSet<StepId>) -> FxHashSet<StepId> {
+    let name = |step: &Step| selection.tree.name(step.slot).as_bytes();
+    let blocked = not_restored(selection, plan).filter(|step| selection.membership(step.slot).is_none());
+    let blocked: FxHashSet<_> = blocked.map(name).collect();
+    let is_likely = |name: &[u8]| {
+        let mut stems = (1..name.len()).filter(|&end| !name[end].is_ascii_alphanumeric()).map(|end| &name[..end]);
+        stems.any(|stem| blocked.contains(stem)) || ARCHIVES.iter().any(|end| name.ends_with(end.as_bytes()))
+    };
+    let is_copy = |step: &Step| is_precious(selection, step.slot, step.node) && is_likely(name(step));
+    removals.iter().copied().filter(|&id| !blocked.is_empty() && is_copy(&plan.steps[id])).collect()
+}
+
+/// The skipped steps that would have given back the content of a file that cannot be made again.
+fn not_restored<'a>(selection: &'a Selection, plan: &'a Plan) -> impl Iterator<Item = &'a Step> {
+    let is_only_a_link = |step: &Step| matches!(step.task, Task::Put { .. }) && plan.inodes.contains_key(&step.node);
+    plan.steps
+        .iter()
+        .filter(move |step| step.is_skipped() && restores_content(selection, step) && !is_only_a_link(step))
+}
+
 /// The old files whose content the run destroyed, and the store does not have.
 fn lost_files(selection: &Selection, plan: &Plan) -> Vec<PathBuf> {
     let tree = selection.tree;
-    let is_only_a_link = |step: &Step| matches!(step.task, Task::Put { .. }) && plan.inodes.contains_key(&step.node);
-    let skipped = plan.steps.iter().filter(|step| step.is_skipped() && restores_content(selection, step));
-    let skipped = skipped.filter(|step| !is_only_a_link(step)).map(|step| (step.slot, step.node));
+    let skipped = not_restored(selection, plan).map(|step| (step.slot, step.node));
     // Planning has not looked at what lies outside the part that is taken back.
     let unchosen = selection.files.iter().filter_map(|(&node, names)| {
         let slot = *names.first.first()?;
