@@ -14,6 +14,10 @@ pub const REPOSITORY_ENTRIES: [&str; 3] = ["HEAD", "objects", "refs"];
 pub const HISTORY_ENTRIES: [&str; 7] = ["objects", "refs", PACKED_REFS, "reftable", "worktrees", "HEAD", "index"];
 pub const PACKED_REFS: &str = "packed-refs";
 pub const TABLE_LIST: &str = "reftable/tables.list";
+/// Lists the commits whose parents were not fetched.
+pub const SHALLOW: &str = "shallow";
+/// In a worktree's git folder, it says where the worktree is.
+pub const WORKTREE_ADDRESS: &str = "gitdir";
 
 /// The part of a repository that a file or folder belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +41,9 @@ impl Part {
     pub fn of_entry(self, name: &OsStr, is_folder: bool, has_head: impl FnOnce() -> bool) -> Self {
         match (self, name.as_bytes()) {
             (Self::Top, b"objects" | b"lfs" | b"annex") => Self::Objects,
-            (Self::Top, b"config" | b"config.worktree" | b"description" | b"hooks" | b"info") => Self::Settings,
+            (Self::Top, b"config" | b"config.worktree" | b"description" | b"gitdir" | b"hooks" | b"info") => {
+                Self::Settings
+            }
             (Self::Top, bytes) if policy::known::is_agent_folder_in_git(bytes) || is_scratch(name.as_ref()) => {
                 Self::Settings
             }
@@ -90,6 +96,10 @@ impl Role {
     pub fn stores_refs(self) -> bool {
         matches!(self, Self::LooseRef | Self::RefTable)
     }
+}
+
+pub fn is_config(name: &Path) -> bool {
+    name == Path::new("config") || name == Path::new("config.worktree")
 }
 
 /// A file that git rewrites without reading it.
@@ -172,11 +182,16 @@ pub fn files_that_gc_replaces(git_folder: &Path) -> Vec<PathBuf> {
 
 /// The top of the work tree that belongs to `git_folder`, unless that is a submodule's.
 pub fn work_tree(git_folder: &Path) -> Option<PathBuf> {
-    let dot_git = match text_of(&git_folder.join("gitdir")).trim_end() {
+    let dot_git = match text_of(&git_folder.join(WORKTREE_ADDRESS)).trim_end() {
         "" => git_folder.to_owned(),
         linked => git_folder.join(linked).canonicalize().ok()?,
     };
     dot_git.parent().filter(|_| dot_git.ends_with(".git")).map(Path::to_owned)
+}
+
+/// Whether a fetch has left out objects, for git to fetch when they are needed.
+pub fn has_partial_packs(git_folder: &Path) -> bool {
+    entries(&git_folder.join("objects/pack")).any(|(path, _)| path.extension() == Some("promisor".as_ref()))
 }
 
 pub fn is_lock(path: &Path) -> bool {

@@ -24,7 +24,7 @@ pub use installed::{Candidate, search_path};
 pub use preview::{Loss, losses};
 pub use process::Git;
 pub use queries::Staged;
-pub use repository::Repository;
+pub use repository::{Repository, open_regular};
 pub use restorable::Restorable;
 pub use scratch::{Refs, Scratch, Target};
 pub use worktrees::Worktrees;

@@ -171,7 +171,7 @@ pub(super) fn is_object_id(text: &str) -> bool {
 }
 
 /// Never blocks on a FIFO that stands where a file should.
-pub(super) fn open_regular(path: &Path) -> Option<File> {
+pub fn open_regular(path: &Path) -> Option<File> {
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
     file.metadata().ok()?.is_file().then_some(file)
 }

@@ -101,6 +101,17 @@ impl Scratch {
         }
     }
 
+    /// The settings in `config` that say how refs, objects and the index are stored, each as its key and value.
+    pub fn format_settings(&self, config: File) -> io::Result<BTreeSet<String>> {
+        const STARTS: [&str; 3] = ["extensions.", "core.sparsecheckout", "index.sparse"];
+        self.put("real-config", config)?;
+        let output = self.call("config --no-includes --file real-config --list -z").output()?;
+        let output = String::from_utf8_lossy(&output);
+        let settings = output.split('\0').map(|setting| setting.split_once('\n').unwrap_or((setting, "true")));
+        let is_meant = |key: &str| STARTS.iter().any(|start| key.starts_with(start)) || key.ends_with(".promisor");
+        Ok(settings.filter(|(key, _)| is_meant(key)).map(|(key, value)| format!("{key} {value}")).collect())
+    }
+
     pub fn is_reftable(&self) -> bool {
         self.path(TABLE_LIST).exists()
     }
@@ -161,6 +172,12 @@ impl Scratch {
             --missing=allow-promisor --stdin";
         let lines = tips.iter().flat_map(|id| ["", id, "\n"]).chain(whole.iter().flat_map(|id| ["^", id, "\n"]));
         self.call(WALK).input(lines.collect::<String>().as_bytes())?.output().map(drop)
+    }
+
+    /// Whether every commit that the `tips` lead to is there.
+    pub fn has_history<'a>(&self, tips: impl Iterator<Item = &'a str>) -> bool {
+        let lines: String = tips.flat_map(|id| [id, "\n"]).collect();
+        self.call("rev-list --quiet --stdin").input(lines.as_bytes()).and_then(Call::output).is_ok()
     }
 
     /// Whether a reflog names a commit that is gone. Without `--stdin`, git would fail where all logs are empty.

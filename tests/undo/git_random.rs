@@ -38,6 +38,7 @@ const BY_RUN: &[&str] = &[
     "git reflog expire --expire=now --all; git gc -q --prune=now",
     "git -C ../hooks commit -q --allow-empty -m run$N",
     "git -C config commit -q --allow-empty -m run$N",
+    "git fetch -q --depth 1",
 ];
 
 /// None of these may keep the run's work from going back.

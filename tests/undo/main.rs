@@ -8,6 +8,7 @@ mod databases;
 mod faults;
 mod git;
 mod git_formats;
+mod git_parts;
 mod git_random;
 mod left_running;
 mod links;

@@ -71,7 +71,7 @@ fn take_back(store: &Store, run: &Run, scope: &Scope, start: Option<Start>, prog
     let range = scope.calls.as_ref().and_then(replay::range_of);
     let recorder = start.map(|start| Recorder::new(store.clone(), start, replayed.settled.clone()).of_calls(range));
     let mut disk = Disk::new(&replayed, recorder);
-    let git = selection.changed_repositories().first().and_then(|_| trusted_git::find(&replayed.original_run));
+    let git = selection.needs_git().then(|| trusted_git::find(&replayed.original_run)).flatten();
     let mut inspector = Inspector::new(&selection, &mut disk, git);
     let (draft, placement) = plan::draft(&selection, &mut inspector, progress);
     let mut plan = conflicts::resolve(&selection, &mut inspector, draft, &placement);

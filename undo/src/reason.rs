@@ -62,6 +62,8 @@ pub(crate) enum Reason {
     RefsRepacked(PathBuf),
     /// With git's words.
     ObjectsGone(String),
+    /// git could not read the refs, objects or index that stay without this file as it is.
+    NeededByRepository,
     GitNotAsked(String),
     DanglingRef {
         name: PathBuf,
@@ -130,6 +132,7 @@ impl Reason {
             | Self::RefChanged(_)
             | Self::RefsRepacked(_)
             | Self::ObjectsGone(_)
+            | Self::NeededByRepository
             | Self::DanglingRef { .. } => Cause::Conflict,
             Self::RepositorySkipped { reason, .. } => reason.cause(),
             Self::NotKept | Self::DeviceFile | Self::OnlyEarlierVersionKept | Self::BackupFailed(_) => Cause::NotKept,

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::dependencies::Dependents;
 use super::repositories::{self, Reviews};
+use super::{git_settings, refs};
 use crate::inspect::Inspector;
 use crate::reason::{Cause, Reason};
 use crate::select::{GroupId, Selection};
@@ -32,6 +33,7 @@ pub(super) fn skip_dependents_and_groups(
     }
     let work_trees =
         repositories::new_work_trees(selection, &inspector.disk.folders, placement, steps, groups.keys().copied());
+    let settings = git_settings::tied_to_state(selection, inspector.git.as_ref(), steps);
     let (dependents, mut findings) = (Dependents::of(steps), Vec::new());
     loop {
         dependents.spread_skips(steps);
@@ -40,24 +42,29 @@ pub(super) fn skip_dependents_and_groups(
             let group = selection.group(id);
             let to_skip = if group.is_repository {
                 let work_trees = work_trees.get(&id).map_or(&[][..], Vec::as_slice);
-                reviews
-                    .get(&id)
-                    .and_then(|it| repositories::steps_to_skip(selection, steps, group, it, members, work_trees))
+                reviews.get(&id).and_then(|review| {
+                    repositories::steps_to_skip(selection, steps, group, review, members, work_trees, &settings)
+                })
             } else {
                 let is_related = |folder: &Path| is_within(folder, &group.path) || is_within(&group.path, folder);
                 let may_lack_lines = selection.replayed.buffered.iter().any(|folder| is_related(folder.as_path()));
                 disposable_steps_to_skip(selection.tree, steps, members, may_lack_lines)
             };
-            let Some((to_skip, reason)) = to_skip else { return true };
-            reviews.remove(&id);
+            let Some((mut to_skip, reason)) = to_skip else { return true };
+            if reviews.remove(&id).is_some() {
+                let independent = refs::steps_on_deleted_folders(selection, inspector, placement, steps, id);
+                to_skip.retain(|id| !independent.contains(id));
+            }
             if to_skip.is_empty() && group.is_repository
                 || !to_skip.iter().all(|&id| removes_temp_file(selection.tree, &steps[id]))
             {
                 findings.push((group.path.clone(), reason));
             }
             for id in to_skip {
-                // A lost backup is still reported by itself.
-                if !matches!(steps[id].reason().map(Reason::cause), Some(Cause::Damaged | Cause::NotKept)) {
+                // Settings and a lost backup are still reported by themselves.
+                if settings.contains(&id) {
+                    steps[id].skip(Reason::NeededByRepository);
+                } else if !matches!(steps[id].reason().map(Reason::cause), Some(Cause::Damaged | Cause::NotKept)) {
                     steps[id].status = Status::Skipped(None);
                 }
             }

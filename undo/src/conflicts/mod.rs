@@ -2,6 +2,7 @@
 
 mod databases;
 mod dependencies;
+mod git_settings;
 mod groups;
 mod later_work;
 mod only_copies;
@@ -29,6 +30,7 @@ pub(crate) fn resolve(selection: &Selection, inspector: &mut Inspector, draft: D
     later_work::explain(selection, inspector, &mut steps);
     databases::keep_together(selection, inspector, &inodes, &mut steps);
     let data_in_use = open_files::spare(selection, inspector.disk, &inodes, &mut steps);
+    git_settings::tie_worktrees(selection, &mut steps);
     let mut reviews = repositories::review(selection, inspector, placement, &mut steps);
     let mut findings = groups::skip_dependents_and_groups(selection, inspector, placement, &mut steps, &mut reviews);
     later_work::explain_refs(selection, &mut findings);

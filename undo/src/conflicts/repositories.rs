@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use git::layout::{self, Part};
 use policy::Kind;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::refs;
 use crate::disk::{Folder, FolderEntry, Folders};
@@ -32,7 +32,7 @@ pub(super) fn review(
 }
 
 /// Those `members` that change the repository's state, and the steps that remove its new `work_trees`, if someone has
-/// worked there or one of the steps is skipped.
+/// worked there or one of the steps is skipped. The steps in `settings` count as state.
 pub(super) fn steps_to_skip(
     selection: &Selection,
     steps: &[Step],
@@ -40,9 +40,11 @@ pub(super) fn steps_to_skip(
     review: &Result<Vec<RefFile>, Reason>,
     members: &[StepId],
     work_trees: &[StepId],
+    settings: &FxHashSet<StepId>,
 ) -> Option<(Vec<StepId>, Reason)> {
     let part = |step: &Step| selection.membership(step.slot).map(|(_, part)| part);
-    let is_state = |step: &Step| matches!(part(step), Some(Part::State | Part::Top));
+    let is_setting = |step: &Step| settings.iter().any(|&id| steps[id].slot == step.slot);
+    let is_state = |step: &Step| matches!(part(step), Some(Part::State | Part::Top)) || is_setting(step);
     let mut to_skip: Vec<_> = members.iter().copied().filter(|&id| is_state(&steps[id])).collect();
     let has_only_refs_left = match review {
         Ok(ref_files) => !ref_files.is_empty(),
@@ -98,14 +100,18 @@ pub(super) fn new_work_trees(
         .map(|id| (selection.group(id).path.as_path(), id))
         .collect();
     let removals = steps.iter().enumerate().filter_map(|(id, step)| match &step.task {
+        Task::Remove { successor: Some(_), .. } if !selection.is_folder(step.node) => None,
         Task::Remove { name, .. } => Some((id, step.node, &name.at)),
         _ => None,
     });
     let repository_of = |(_, node, at): (StepId, _, &FolderEntry)| {
         let top = at.folder.node().filter(|_| at.name == ".git")?;
-        placement.vacated_by.get(&selection.positions.now(top)?).filter(|_| !tree.node(top).old)?;
-        let path = folders.path(at);
-        let path = if tree.node(node).kind == Kind::File { layout::linked_repository(&path)? } else { path };
+        let (path, is_link) = (folders.path(at), tree.node(node).kind == Kind::File);
+        // A submodule is checked out into a folder that is there already.
+        if !is_link {
+            placement.vacated_by.get(&selection.positions.now(top)?).filter(|_| !tree.node(top).old)?;
+        }
+        let path = if is_link { layout::linked_repository(&path)? } else { path };
         Some((at.folder, *path.ancestors().find_map(|folder| repositories.get(folder))?))
     };
     let tops: FxHashMap<_, _> = removals.clone().filter_map(repository_of).collect();

@@ -106,8 +106,8 @@ fn skipped(selection: &Selection, steps: &[Step], step: &Step, reason: &Reason) 
         }
         _ => reason.to_string(),
     };
-    let is_about_the_name =
-        reason.cause() == Cause::Conflict && !matches!(reason, Reason::FolderGoneSince | Reason::DatabaseInUse);
+    let is_about_the_name = reason.cause() == Cause::Conflict
+        && !matches!(reason, Reason::FolderGoneSince | Reason::DatabaseInUse | Reason::NeededByRepository);
     let can_be_asked_back = kept.is_some() && is_about_the_name && selection.stands_alone(step.slot);
     Remark { kept, can_be_asked_back, ..Remark::new(path(selection, step), reason.cause(), why) }
 }

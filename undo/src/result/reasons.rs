@@ -49,13 +49,14 @@ impl fmt::Display for Reason {
             }
             Self::FolderChangedLater => write!(f, "left as it is, since later work in the run changed it too"),
             Self::DatabaseLogWritten(log) => {
-                write!(f, "someone else has written to its log, {}, since", printable(log))
+                write!(f, "someone else has written to its log, {}, since; move the two only together", printable(log))
             }
             Self::RefChanged(name) => write!(f, "someone else has changed {}", printable(name)),
             Self::RefsRepacked(name) => {
                 write!(f, "{} has been rewritten since, and what it held was not kept", printable(name))
             }
             Self::ObjectsGone(why) => write!(f, "they would need something that is gone ({})", printable(why)),
+            Self::NeededByRepository => write!(f, "git needs it as it is, to read what stays in the repository"),
             Self::GitNotAsked(why) => write!(f, "git could not be asked about them: {}", printable(why)),
             Self::DanglingRef { name, target } => {
                 write!(f, "{} would point to {}, which is gone", printable(name), printable(target))

@@ -9,7 +9,7 @@ mod walk;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use git::layout::{Part, Role};
+use git::layout::{self, Part, Role};
 use policy::Kind;
 use record::replay::{NodeId, Positions, SlotId, Tree};
 use rustc_hash::FxHashSet;
@@ -49,7 +49,7 @@ pub(crate) struct Selection<'a> {
     pub files: BTreeMap<NodeId, Names>,
     groups: Vec<Group>,
     membership: Vec<Option<(GroupId, Part)>>,
-    /// By slot: it lies in a repository's folder that is new.
+    /// By slot: it lies in a git folder that is new.
     in_new_root: Vec<bool>,
     chosen: Vec<bool>,
     /// Old folders that hold a chosen slot, at any depth.
@@ -118,7 +118,7 @@ impl Selection<'_> {
         &self.groups[id.0 as usize]
     }
 
-    /// All of a repository that is new counts as its state.
+    /// All of a repository, submodule or worktree that is new counts as its state.
     pub fn membership(&self, slot: SlotId) -> Option<(GroupId, Part)> {
         let (id, part) = self.membership[slot.index()]?;
         let group = self.group(id);
@@ -138,6 +138,12 @@ impl Selection<'_> {
     /// An object of a repository that existed: it may come back, but never goes.
     pub fn is_object(&self, slot: SlotId) -> bool {
         matches!(self.membership(slot), Some((_, Part::Objects)))
+    }
+
+    /// The settings of a git folder that existed.
+    pub fn is_git_config(&self, slot: SlotId) -> bool {
+        matches!(self.membership(slot), Some((_, Part::Settings)))
+            && self.name_in_git_folder(slot).is_some_and(|(_, name)| layout::is_config(&name))
     }
 
     pub fn is_index(&self, slot: SlotId) -> bool {
@@ -174,6 +180,11 @@ impl Selection<'_> {
     pub fn changed_repositories(&self) -> BTreeSet<GroupId> {
         let changed = self.slots.iter().filter(|&&slot| self.is_changed_state(slot));
         changed.filter_map(|&slot| Some(self.membership(slot)?.0)).collect()
+    }
+
+    pub fn needs_git(&self) -> bool {
+        let is_changed_config = |slot| self.is_git_config(slot) && self.is_chosen(slot) && self.differs(slot);
+        self.slots.iter().any(|&slot| self.is_changed_state(slot) || is_changed_config(slot))
     }
 
     /// Whether the name is in the tree as the run left it.

@@ -25,8 +25,10 @@ impl Selection<'_> {
                 && self.differs(id)
                 && repositories.insert(group)
             {
-                let belongs = |(its, part)| its == group && part != Part::Settings;
-                more.extend(self.slots.iter().filter(|&&slot| self.membership(slot).is_some_and(belongs)));
+                // A git folder that is gone needs its settings too.
+                let is_gone = |slot| self.name_in_git_folder(slot).is_some_and(|(top, _)| !self.is_present(top));
+                let belongs = |slot, (its, part)| its == group && (part != Part::Settings || is_gone(slot));
+                more.extend(self.slots.iter().filter(|&&it| self.membership(it).is_some_and(|of| belongs(it, of))));
             }
             queue.extend(more.into_iter().filter(|slot| !std::mem::replace(&mut self.chosen[slot.index()], true)));
         }

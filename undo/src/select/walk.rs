@@ -42,7 +42,7 @@ impl Selection<'_> {
                 self.assign_group(id, &mut here, &inner, &mut by_path);
                 for node in inner {
                     let is_displaced = here.is_displaced || self.positions.now(node).is_some_and(|now| now != id);
-                    let is_root = above.group.is_none() && here.group.is_some();
+                    let is_root = (above.group.is_none() && here.group.is_some()) || self.is_git_folder(id);
                     let in_new_root = here.in_new_root || (is_root && !tree.node(node).old);
                     folders.push((node, Inherited { is_displaced, in_new_root, ..here.clone() }));
                 }

@@ -63,6 +63,32 @@ pub(super) fn check_objects(question: &Question, scratch: &Scratch, change: &Cha
     }
 }
 
+/// A later fetch may have built on a commit whose parents the run did not fetch. The list of such commits then stays.
+pub(super) fn leave_shallow(
+    question: &Question,
+    scratch: &Scratch,
+    change: &Change,
+    steps: &mut [Step],
+) -> Result<(), Reason> {
+    let (folder, name) = (question.folder, Path::new(layout::SHALLOW));
+    let is_due = |name: &Path| folder.steps.iter().any(|(id, other)| other == name && steps[*id].is_due());
+    if !is_due(name) || !folder.path.join(name).exists() {
+        return Ok(());
+    }
+    // A remote's ref that has been fetched again keeps its present target.
+    let is_overtaken = |name: &Path| folder.steps.iter().any(|(id, other)| other == name && steps[*id].is_skipped());
+    let staying = || change.wanted.values().chain(change.present.iter().filter(|it| is_overtaken(it.0)).map(|it| it.1));
+    if scratch.has_history(staying().filter_map(Target::object)) {
+        return Ok(());
+    }
+    scratch.copy(&folder.path, name)?;
+    if !scratch.has_history(staying().filter_map(Target::object)) {
+        return Err(Reason::ObjectsGone("commits that a shallow fetch left out".into()));
+    }
+    folder.leave(name, steps);
+    Ok(())
+}
+
 /// A log that git has expired, and whose commits it has pruned, stays as it is. The list of stashes is more than a log.
 pub(super) fn leave_stale_logs(
     selection: &Selection,

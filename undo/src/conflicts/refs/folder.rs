@@ -76,6 +76,11 @@ impl GitFolder {
         above.and_then(|(top, _)| all.iter().find(|folder| folder.slot == top)).unwrap_or(self)
     }
 
+    /// Nothing is left of it, and nothing has taken its place.
+    pub fn is_deleted(&self, selection: &Selection) -> bool {
+        self.first.is_some_and(|node| selection.positions.now(node).is_none()) && !selection.is_present(self.slot)
+    }
+
     /// Drops the steps that are about `name`, with nothing to report.
     pub fn leave(&self, name: &Path, steps: &mut [Step]) {
         for (id, _) in self.steps.iter().filter(|(_, other)| other == name) {
@@ -166,6 +171,11 @@ impl<'a> Question<'a> {
             true => wanted.remove(Path::new("config")),
             false => common.wanted_files(selection).remove(Path::new("config")),
         };
+        for (id, name) in folder.steps.iter().filter(|(_, name)| name == Path::new(layout::SHALLOW)) {
+            if steps[*id].is_skipped() {
+                wanted.insert(name.clone(), Wanted::OnDisk(folder.path.join(name)));
+            }
+        }
         let (mut object_folders, mut object_files) = (vec![common.path.join("objects")], BTreeMap::new());
         for (step, name) in common.steps.iter().map(|(id, name)| (&steps[*id], name)) {
             let file = match &step.task {
@@ -194,8 +204,8 @@ impl<'a> Question<'a> {
         let scratch = Scratch::new(self.git, self.config.as_ref().and_then(|config| config.open(self.selection)))?;
         self.object_folders.iter().try_for_each(|folder| scratch.borrow_objects(folder))?;
         self.object_files.iter().try_for_each(|(name, file)| scratch.borrow_object_file(name, file))?;
-        if let Some(shallow) = self.wanted.get(Path::new("shallow")).and_then(|it| it.open(self.selection)) {
-            scratch.put("shallow", shallow)?;
+        if let Some(shallow) = self.wanted.get(Path::new(layout::SHALLOW)).and_then(|it| it.open(self.selection)) {
+            scratch.put(layout::SHALLOW, shallow)?;
         }
         Ok(scratch)
     }

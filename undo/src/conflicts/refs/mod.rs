@@ -5,6 +5,7 @@
 
 mod by_name;
 mod dangling;
+mod deleted;
 mod folder;
 mod tags;
 mod work;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use git::layout::{self, Role};
 
+pub(super) use self::deleted::steps_on_deleted_folders;
 use self::folder::{GitFolder, Question};
 use crate::disk::Folder;
 use crate::inspect::Inspector;
@@ -62,6 +64,7 @@ pub(super) fn review(
                 (scratch, refs)
             }
         };
+        dangling::leave_shallow(&question, &scratch, &refs, steps)?;
         dangling::leave_stale_logs(selection, folder, &scratch, steps)?;
         wanted.push((folder, refs));
     }
@@ -79,11 +82,12 @@ fn is_conflict(step: &Step) -> bool {
     step.reason().is_some_and(|reason| reason.cause() == Cause::Conflict)
 }
 
-/// What a fetch has changed since stays as it is, and so does a folder of logs that it has added to.
+/// What a fetch or `git gc` has changed since stays as it is, and so does a folder of logs that a fetch has added to.
 fn drop_overtaken_steps(folder: &GitFolder, steps: &mut [Step]) {
     let is_overtaken = |name: &Path, step: &Step| {
         is_conflict(step)
             && (layout::is_incidental(name)
+                || name == Path::new(layout::SHALLOW)
                 || (Role::of(name) == Role::Log && matches!(step.reason(), Some(Reason::NotEmpty(_)))))
     };
     let overtaken: Vec<_> = folder.steps.iter().filter(|(id, name)| is_overtaken(name, &steps[*id])).collect();
