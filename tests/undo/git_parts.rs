@@ -22,16 +22,14 @@ fn repository(format: &str) -> Fixture {
 #[test]
 fn what_a_later_fetch_has_built_on_a_shallow_or_partial_one_stays_readable() {
     let news = "for n in 1 2 3; do date +%N > ../origin/file; git -C ../origin commit -qam news; done";
-    for (format, (option, status)) in
-        FORMATS[..2].iter().flat_map(|it| [(it, ("--depth 1", 0)), (it, ("--filter=blob:none", 1))])
-    {
+    for (format, option) in FORMATS[..2].iter().flat_map(|it| [(it, "--depth 1"), (it, "--filter=blob:none")]) {
         let fixture = repository(format);
         let setup =
             "git -C ../origin config uploadpack.allowFilter true; git remote set-url origin file://$HOME/origin";
         in_work(&fixture, &format!("{setup}; {news}"));
         run(&fixture, &format!("cd ~/work; git fetch -q {option} origin; git branch -D old"));
         in_work(&fixture, &format!("{news}; git fetch -q"));
-        undo(&fixture, &[]).exits(status);
+        undo(&fixture, &[]).exits(1).prints("git needs it as it is");
         in_work(&fixture, "git fsck --no-dangling; git gc -q; git rev-parse old");
     }
 }

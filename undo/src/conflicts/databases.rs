@@ -35,14 +35,14 @@ pub(super) fn keep_together(
             _ => None,
         };
         let taken_from = step.vacated().filter(|_| is_file && step.is_due()).map(|name| &name.at);
-        let is_moved_while_open = matches!(step.task, Task::Put { .. })
-            && taken_from.is_some_and(|at| inspector.disk.open_to_read(at).is_ok_and(|file| sqlite::is_open(&file)));
-        if is_moved_while_open {
-            step.skip(Reason::DatabaseInUse);
-        } else if let Some(log) =
+        let is_open = |disk: &mut Disk, at| disk.open_to_read(at).is_ok_and(|file| sqlite::is_open(&file));
+        let is_move = matches!(step.task, Task::Put { .. });
+        if let Some(log) =
             written_at.into_iter().chain(taken_from).find_map(|at| someone_elses_log(selection, inspector, at))
         {
             step.skip(Reason::DatabaseLogWritten(log));
+        } else if is_move && taken_from.is_some_and(|at| is_open(inspector.disk, at)) {
+            step.skip(Reason::DatabaseInUse);
         }
         let is_conflict = step.reason().is_some_and(|reason| reason.cause() == Cause::Conflict);
         if let Some(database) = database_in_use(selection, inspector.disk, step.slot) {

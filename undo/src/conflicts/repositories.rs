@@ -56,7 +56,7 @@ pub(super) fn steps_to_skip(
 
     let members = || members.iter().map(|&id| &steps[id]);
     let skipped_member = |step: &Step| {
-        let reason = step.reason()?;
+        let reason = step.reason().filter(|reason| **reason != Reason::NeededByRepository)?;
         let lacks_object = part(step) == Some(Part::Objects) && reason.cause() != Cause::Conflict;
         let path = selection.first_path(step.slot);
         let name = path.strip_prefix(&repository.path).unwrap_or(&path);

@@ -85,7 +85,11 @@ pub(super) fn leave_shallow(
     if !scratch.has_history(staying().filter_map(Target::object)) {
         return Err(Reason::ObjectsGone("commits that a shallow fetch left out".into()));
     }
-    folder.leave(name, steps);
+    folder
+        .steps
+        .iter()
+        .filter(|(_, other)| other == name)
+        .for_each(|(id, _)| steps[*id].skip(Reason::NeededByRepository));
     Ok(())
 }
 
