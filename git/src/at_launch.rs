@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex};
 use policy::Need;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ignore_rules::{IgnoreRules, is_tagged};
 use super::repository::{Head, is_object_id, open_regular};
 use super::{Git, LaunchTime, Repository, items, lock};
 
@@ -32,6 +33,7 @@ pub struct AtLaunch {
     /// By folder: these two are asked on every call below one.
     holds_tracked: Mutex<FxHashMap<OsString, bool>>,
     ignored: Mutex<FxHashMap<OsString, bool>>,
+    rules: IgnoreRules,
 }
 
 struct Snapshot {
@@ -54,6 +56,7 @@ impl AtLaunch {
             tracked_folders: Mutex::default(),
             holds_tracked: Mutex::default(),
             ignored: Mutex::default(),
+            rules: IgnoreRules::default(),
         }
     }
 
@@ -73,8 +76,7 @@ impl AtLaunch {
     }
 
     fn narrow(&self, need: Need, folder: &Path) -> Need {
-        let index =
-            if let Need::Tracked(top) = &need { self.snapshot(top).and_then(|it| it.index.as_ref()) } else { None };
+        let index = if let Need::Tracked(top) = &need { self.index(top) } else { None };
         let is_large = index.is_some_and(|index| index.metadata().is_ok_and(|file| file.len() > SINGLE_FOLDERS.0));
         let is_early = lock(&self.holds_tracked).len() < SINGLE_FOLDERS.1;
         if is_large && is_early { Need::TrackedIn(folder.to_owned()) } else { need }
@@ -82,6 +84,11 @@ impl AtLaunch {
 
     pub fn is_ignored(&self, folder: &Path) -> Result<bool, Need> {
         lock(&self.ignored).get(folder.as_os_str()).copied().ok_or_else(|| Need::Ignored(folder.to_owned()))
+    }
+
+    /// The run is about to change or make the file at `path`. It is read only if it may hold ignore rules.
+    pub fn before_change(&self, path: &Path) {
+        self.rules.before_change(path);
     }
 
     /// Whether `path` is listed by the innermost repository, and by the project's, which a `git init` must not hide.
@@ -152,7 +159,7 @@ impl AtLaunch {
         let with_tree = self.commit(git, top).map(|commit| format!("--with-tree={commit}"));
         let call = git.call(top, "ls-files -z").env("GIT_LITERAL_PATHSPECS", "1").args(with_tree).args(["--"]);
         let call = call.args(inside.map(OsStr::from_bytes));
-        match self.snapshot(top).and_then(|snapshot| snapshot.index.as_ref()) {
+        match self.index(top) {
             Some(index) => call.index(index)?.output(),
             None => call.output(),
         }
@@ -162,11 +169,11 @@ impl AtLaunch {
         let answers = match folder.parent().and_then(Repository::around) {
             Some(repository) => git.and_then(|git| {
                 let namesakes = self.namesakes(&repository.top, folder);
-                let ask = |folders: &[PathBuf]| check_ignore(git, &repository.top, folders).ok();
+                let ask = |folders: &[PathBuf]| self.rules.check(git, &repository, folders).ok();
                 ask(&namesakes).or_else(|| ask(&[folder.to_owned()]))
             }),
             // Outside git, a tool's own mark on its output does as well.
-            None => Some(vec![(folder.to_owned(), folder.join("CACHEDIR.TAG").is_file())]),
+            None => Some(vec![(folder.to_owned(), is_tagged(folder))]),
         };
         let mut ignored = lock(&self.ignored);
         for (folder, answer) in answers.into_iter().flatten().chain([(folder.to_owned(), false)]) {
@@ -188,6 +195,10 @@ impl AtLaunch {
 
     fn snapshot(&self, top: &Path) -> Option<&Snapshot> {
         self.projects.iter().find(|project| project.top == top)
+    }
+
+    pub(super) fn index(&self, top: &Path) -> Option<&File> {
+        self.snapshot(top)?.index.as_ref()
     }
 
     /// What `HEAD` named at launch.
@@ -222,14 +233,4 @@ impl AtLaunch {
 
 fn os_string(bytes: &[u8]) -> OsString {
     OsStr::from_bytes(bytes).to_owned()
-}
-
-fn check_ignore(git: &Git, top: &Path, folders: &[PathBuf]) -> io::Result<Vec<(PathBuf, bool)>> {
-    // `./` keeps a name from being read as pathspec magic, and the last slash says that it is a folder.
-    let spell =
-        |folder: &PathBuf| [b"./", folder.strip_prefix(top).unwrap_or(folder).as_os_str().as_bytes(), b"/"].concat();
-    let input = folders.iter().map(spell).collect::<Vec<_>>().join(&0);
-    let output = git.call(top, "check-ignore --no-index -z --stdin").input(&input)?.output()?;
-    let ignored: FxHashSet<&[u8]> = items(&output).collect();
-    Ok(folders.iter().map(|folder| (folder.clone(), ignored.contains(spell(folder).as_slice()))).collect())
 }

@@ -4,7 +4,7 @@
 //! unfiltered, the few files that this leaves in doubt.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -13,6 +13,8 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::{Git, conversion};
+
+const LIST: &str = "ls-files -z --stage --debug --";
 
 /// Stands for a file's content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,9 +75,20 @@ impl Index {
         pathspecs: &[OsString],
         written: Option<(i64, u32)>,
     ) -> io::Result<Self> {
-        let output = git.call(folder, "ls-files -z --stage --debug --").args(pathspecs).output()?;
+        Self::parse(&git.call(folder, LIST).args(pathspecs).output()?, written)
+    }
+
+    /// Adds the paths that only `earlier`, an index that git has since replaced, has.
+    pub(super) fn add_earlier(&mut self, git: &Git, top: &Path, earlier: &File) -> io::Result<()> {
+        let written = Stamp::of(&earlier.metadata()?).mtime;
+        for (path, entry) in Self::parse(&git.call(top, LIST).index(earlier)?.output()?, Some(written))?.entries {
+            self.entries.entry(path).or_insert(entry);
+        }
+        Ok(())
+    }
+
+    fn parse(mut rest: &[u8], written: Option<(i64, u32)>) -> io::Result<Self> {
         let mut index = Self::default();
-        let mut rest = output.as_slice();
         while !rest.is_empty() {
             let (path, mut entry) =
                 next_entry(&mut rest).ok_or_else(|| io::Error::other("git lists its index in a new form"))?;

@@ -3,6 +3,7 @@
 
 mod at_launch;
 mod conversion;
+mod ignore_rules;
 mod index;
 mod installed;
 pub mod layout;

@@ -13,7 +13,7 @@ use policy::Need;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::index::{Index, Stamp};
-use super::{Git, Repository, lock};
+use super::{AtLaunch, Git, Repository, lock};
 
 /// How long a folder is taken to stay in the same repository.
 const FOLDER_MEMORY: Duration = Duration::from_millis(250);
@@ -67,7 +67,7 @@ impl Restorable {
         if could_learn_more { Err(need()) } else { Ok(false) }
     }
 
-    pub fn fetch(&self, git: Option<&Git>, path: &Path) {
+    pub fn fetch(&self, git: Option<&Git>, path: &Path, at_launch: &AtLaunch) {
         let Some(repository) = path.parent().and_then(|folder| self.repository(folder)) else { return };
         let _one_at_a_time = lock(&self.fetching);
         let version = version(&repository);
@@ -76,8 +76,7 @@ impl Restorable {
             .filter(|copy| copy.version == version)
             .map(|copy| (copy.index.clone(), copy.hashings));
         let (mut index, mut hashings) = current.unwrap_or_else(|| {
-            let written = version.map(|(_, stamp)| stamp.mtime);
-            (Arc::new(git.and_then(|git| Index::read(git, &repository.top, &[], written).ok()).unwrap_or_default()), 0)
+            (Arc::new(git.and_then(|git| read(git, &repository.top, version, at_launch)).unwrap_or_default()), 0)
         });
         if let Ok(None) = fs::symlink_metadata(path).map(|file| answer(&index, &repository, path, Stamp::of(&file)))
             && let Some(git) = git.filter(|_| hashings < MOST_HASHINGS)
@@ -118,6 +117,17 @@ impl Restorable {
         folders.repositories.extend(passed.into_iter().map(|folder| (folder.into(), found.clone())));
         found
     }
+}
+
+/// The present index, with the files that the run has moved or untracked under the names that they had at launch.
+fn read(git: &Git, top: &Path, version: Version, at_launch: &AtLaunch) -> Option<Index> {
+    let mut index = Index::read(git, top, &[], version.map(|(_, stamp)| stamp.mtime)).ok()?;
+    let is_replaced = |first: &&fs::File| first.metadata().ok().map(|it| it.ino()) != version.map(|(inode, _)| inode);
+    if let Some(first) = at_launch.index(top).filter(is_replaced) {
+        // On failure those files count as not restorable.
+        let _ = index.add_earlier(git, top, first);
+    }
+    Some(index)
 }
 
 fn answer(index: &Index, repository: &Repository, path: &Path, stamp: Stamp) -> Option<bool> {

@@ -79,3 +79,36 @@ fn a_dependency_folder_comes_back_whole_and_what_rm_spared_is_not_in_the_store()
     fixture.agent_trace(&["undo", "--apply"]).ok();
     assert_eq!(count("find node_modules -type f -size +0"), 1500);
 }
+
+#[test]
+fn ignoring_a_folder_during_the_run_does_not_make_its_old_files_disposable() {
+    for ignore in [
+        "echo vendor >> .gitignore",
+        "echo vendor > new; mv new src/.gitignore",
+        "echo vendor >> .git/info/exclude",
+        "mkdir -p ~/.config/git; echo vendor > ~/.config/git/ignore",
+    ] {
+        let fixture = fixture!();
+        fixture.write("src/vendor/lib.js", "patch");
+        assert_undone(&fixture, &format!("{ignore}; echo junk > src/vendor/lib.js"));
+    }
+    let fixture = fixture!();
+    fixture.sh("mkdir dist; cd dist; touch $(seq 150)").ok();
+    crate::assert_refused(
+        &fixture,
+        "cp -p .gitignore $TMPDIR; echo dist >> .gitignore; rm -r dist || cp -p $TMPDIR/.gitignore .",
+    );
+}
+
+#[test]
+fn a_folder_that_was_ignored_or_that_the_run_makes_stays_regenerable_when_the_rules_change() {
+    let fixture = fixture!();
+    fixture.write("~/.config/git/ignore", "vendor\n");
+    fixture.sh("echo /target >> .gitignore; echo .next > .git/info/exclude").ok();
+    fixture.sh("for name in build target vendor .next; do mkdir $name; touch $name/old; done").ok();
+    let script =
+        "printf 'dist\\nbuild\\n' > .gitignore; mkdir dist; touch dist/new; rm -r build target vendor .next dist";
+    fixture.guarded(script).ok();
+    let deletes = fixture.log().into_iter().filter(|call| call["op"] == "delete");
+    assert_eq!(deletes.map(|call| call["place"].clone()).collect::<Vec<_>>(), ["regenerable"; 10]);
+}

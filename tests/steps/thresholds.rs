@@ -98,3 +98,13 @@ fn careful_holds_wide_or_old_folders_even_regenerable_ones() {
         assert_eq!(fixture.refusals()[0]["rule"], "careful-folder");
     }
 }
+
+#[test]
+fn committed_files_do_not_count_once_the_run_has_moved_or_untracked_them() {
+    for script in ["git mv tracked moved; rm -r moved", "git rm -qr --cached tracked; rm -r tracked"] {
+        let fixture = fixture!();
+        fill(&fixture, "tracked", 120);
+        fixture.sh("touch -d 2001-01-01 tracked/*/deep/*; git add tracked; git commit -qm more").ok();
+        fixture.guarded(script).ok();
+    }
+}

@@ -51,7 +51,7 @@ impl Lookups {
             Need::Tracked(top) => self.at_launch.fetch_tracked(git.as_ref(), top),
             Need::TrackedIn(folder) => self.at_launch.fetch_tracked_in(git.as_ref(), folder),
             Need::Ignored(folder) => self.at_launch.fetch_ignored(git.as_ref(), folder),
-            Need::Restorable(file) => self.restorable.fetch(git.as_ref(), file),
+            Need::Restorable(file) => self.restorable.fetch(git.as_ref(), file, &self.at_launch),
             Need::CleanWorktrees(folder) => self.worktrees.fetch(git.as_ref(), folder, &self.restorable),
             Need::GitExecPath => self.programs.fetch_exec_paths(),
             Need::MeantForGit(file) => {
@@ -67,6 +67,11 @@ impl Lookups {
 
     fn answer(&self, need: Need) -> Result<bool, Need> {
         self.answers.lock().unwrap_or_else(PoisonError::into_inner).get(&need).copied().ok_or(need)
+    }
+
+    /// Saves what a later fact may need of a file that the run is about to change or make.
+    pub fn before_change(&self, path: &Path) {
+        self.at_launch.before_change(path);
     }
 
     /// The git that facts are looked up with.

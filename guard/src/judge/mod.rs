@@ -14,6 +14,7 @@ use crate::caller::Caller;
 use crate::context::Context;
 use crate::host::Agents;
 use crate::operation::{Operation, OperationKind, ResolvedPath};
+use crate::origins::is_rebuilt;
 
 /// The rule on record for an open that an agent makes of every file.
 pub const PROBE: &str = "probe";
@@ -41,6 +42,9 @@ impl Judge {
         let is_dry_read = self.context.mode == Mode::DryRun && operation.kind == OperationKind::Read;
         if let Some(skip) = needs_no_line(&operation, &decision, own).filter(|_| !is_dry_read) {
             return Err(skip.into());
+        }
+        if operation.kind.changes_disk() && !(is_rebuilt(decision.place) && decision.to_place.is_none_or(is_rebuilt)) {
+            operation.paths().for_each(|file| self.context.lookups.before_change(&file.path));
         }
         let state_of = |file| operation.kind.changes_disk().then(|| state_of(file))?;
         let (op, path) = (operation.kind.op(), operation.file.path.as_path().into());
