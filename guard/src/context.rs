@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use policy::paths::is_within;
 use policy::{Action, Actor, Decision, Kind, Need, Origin, Policy, ProgramFile, Risk, RuleText, Subject, Verdict};
 use record::{Mode, kind_of};
 use rustc_hash::FxHashSet;
@@ -104,6 +105,21 @@ impl Context {
 
     pub fn origins_mut(&self) -> RwLockWriteGuard<'_, Origins> {
         self.origins.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The run has no writer on the file at `path`, so that a later change is someone else's.
+    pub fn left_closed(&self, path: &Path, stat: &Stat) {
+        let has_secrets_name = path.file_name().is_some_and(|name| self.policy.may_be_secret(name.as_encoded_bytes()));
+        if has_secrets_name || self.policy.key_folders().iter().any(|folder| is_within(path, folder)) {
+            self.origins_mut().closed_secret(stat);
+        }
+    }
+
+    /// The run is about to change a file's content or times.
+    pub fn reopening(&self, stat: &Stat) {
+        if self.origins().is_closed_secret(stat) {
+            self.origins_mut().reopening(stat);
+        }
     }
 
     /// `unlinks`: only the name goes, and a name that the run gave to an old file is the run's own.

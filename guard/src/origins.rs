@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use policy::Place;
 use policy::paths::{ancestors, is_within, rebased};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer::Stat;
 
 use crate::disk::{Inode, fingerprint, inode};
@@ -20,6 +20,8 @@ const MOST_PLAIN_MOVES: usize = 100_000;
 #[derive(Default)]
 pub struct Origins {
     made: FxHashSet<u64>,
+    /// Those with a secret's name, as the run closed them. Someone else may type a real secret into one.
+    closed_secrets: FxHashMap<u64, Stat>,
     /// Present name to first name, for what was renamed or linked. A folder's entry covers what is in it.
     moved: BTreeMap<OsString, PathBuf>,
     /// Names that the run gave to old files by `link`.
@@ -59,7 +61,29 @@ impl Origins {
     }
 
     pub fn is_own(&self, stat: &Stat) -> bool {
-        self.made.contains(&file_key(stat))
+        let key = file_key(stat);
+        // `stat` may have been taken before the run's last write.
+        let is_edited = |left: &Stat| stat.ctime > left.ctime && (stat.size, stat.mtime) != (left.size, left.mtime);
+        self.made.contains(&key) && !self.closed_secrets.get(&key).is_some_and(is_edited)
+    }
+
+    /// The run has left a file with a secret's name in this state, and has no writer on it.
+    pub fn closed_secret(&mut self, stat: &Stat) {
+        if self.is_own(stat) {
+            self.closed_secrets.entry(file_key(stat)).or_insert(*stat);
+        }
+    }
+
+    pub fn is_closed_secret(&self, stat: &Stat) -> bool {
+        !self.closed_secrets.is_empty() && self.closed_secrets.contains_key(&file_key(stat))
+    }
+
+    /// Must come before the run's write is released, or that would pass for someone else's.
+    pub fn reopening(&mut self, stat: &Stat) {
+        if !self.is_own(stat) {
+            self.made.remove(&file_key(stat));
+        }
+        self.closed_secrets.remove(&file_key(stat));
     }
 
     pub fn is_own_name(&self, path: &Path) -> bool {
@@ -95,6 +119,8 @@ impl Origins {
     pub fn created(&mut self, path: &Path, stat: &Stat) {
         if !self.had_secret_at(path) {
             self.made.insert(file_key(stat));
+            // Without birth times, a new file may have the key of one that is gone.
+            self.closed_secrets.remove(&file_key(stat));
         }
     }
 
@@ -102,6 +128,7 @@ impl Origins {
         self.note_secret_left(gone);
         if let Some(stat) = gone.stat.filter(|_| last_name) {
             self.made.remove(&file_key(stat));
+            self.closed_secrets.remove(&file_key(stat));
         }
         if !self.made_names.is_empty() {
             self.made_names.remove(&fingerprint(gone.path.as_os_str()));

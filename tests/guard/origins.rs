@@ -78,3 +78,37 @@ fn a_write_through_a_link_in_a_build_folder_is_kept() {
     fixture.agent_trace(&["undo", "--apply"]).ok();
     assert_eq!(fixture.read("src/a.c") + &fixture.read("src/b.c"), "proj/src/a.c\nproj/src/b.c\n");
 }
+
+#[test]
+fn a_secret_that_someone_else_types_into_the_runs_file_is_not_its_own() {
+    for (file, make, size, flags) in [
+        (".env", "cp notes.md .env", "\"size\":14", &[][..]),
+        (".env", "cp notes.md .env; echo A=1 >> .env", "\"size\":18", &["--secrets", "mask"]),
+        (".env", "cp notes.md new; mv new .env", "\"size\":14", &[]),
+        ("~/.npmrc", "cp notes.md ~/.npmrc", "\"size\":14", &[]),
+    ] {
+        let fixture = fixture!(no_git);
+        fixture.sh("mkfifo $TMPDIR/gate").ok();
+        let script = format!("{make}; cat {file}; read -r go < $TMPDIR/gate; cat {file} || true; rm {file}");
+        let run = fixture.spawn_guarded(flags, &script);
+        fixture::wait_until("the file is seen closed, and has been read", || {
+            let journal = fixture.sh("cat ~/.local/state/agent-trace/runs/*/journal.jsonl").any_status().stdout;
+            run.stdout().contains("notes.md")
+                && journal.lines().any(|line| line.starts_with("{\"closed") && line.contains(size))
+        });
+        let typing =
+            format!("touch $TMPDIR/now; until [ {file} -nt $TMPDIR/now ]; do echo _authToken=sekrit > {file}; done");
+        fixture.sh(&format!("{typing}; echo > $TMPDIR/gate")).ok();
+        let output = run.wait().fails();
+        assert!(output.stdout.starts_with("proj/notes.md") && !output.stdout.contains("sekrit"), "{output}");
+        assert!(fixture.exists(file));
+    }
+}
+
+#[test]
+fn the_runs_later_writes_leave_a_secret_its_own() {
+    let script = "seen() { until grep -q \"^..closed.*/$1\" ~/.local/state/agent-trace/runs/*/journal.jsonl; do sleep 0.01; done; }
+        echo A=1 > .env; seen .env; touch -d 2001-01-01 .env; cat .env; ln .env other; echo B=2 >> other; cat .env
+        seen other; echo C=3 > .env; cat .env; rm .env";
+    assert_works(&fixture!(no_git), script);
+}

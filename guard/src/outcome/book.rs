@@ -88,6 +88,11 @@ impl Book {
         for (path, stat) in brought_out.iter().filter(|(_, stat)| context.origins().is_own(stat)) {
             self.writers.opened(stat, path, None);
         }
+        if matches!(kind, OperationKind::Rename { .. } | OperationKind::Link | OperationKind::Times)
+            && let Some(now) = now.filter(|now| now.is_file() && !call.leaves_unwatched() && !self.writers.is_open(now))
+        {
+            context.left_closed(call.footprint.last_path(), &now);
+        }
         let (after, now) = after.zip(now)?;
         let is_unwatched = after.kind == Kind::File && call.leaves_unwatched();
         if after.kind == Kind::File && (kind.changes_content() || matches!(kind, OperationKind::Create(_))) {

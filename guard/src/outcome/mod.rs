@@ -183,6 +183,9 @@ impl Outcomes {
         if let Some((stat, handle)) = lost.stat.as_ref().zip(handle) {
             book.writers.losing_name(stat, handle.flatten());
         }
+        if operation.kind.changes_content() || operation.kind == OperationKind::Times {
+            operation.file.stat.iter().for_each(|stat| self.context.reopening(stat));
+        }
         let mut footprint = book.order.take_claim(number).unwrap_or_else(|| Footprint::of(operation));
         footprint.kind.clone_from(&operation.kind);
         let call = Released::new(*judged, footprint);
@@ -210,6 +213,7 @@ impl Outcomes {
         if stat.links > links_held {
             let handle = writers::handle_on(file);
             let mut book = self.after_check_of(lock(&self.book), inode(stat));
+            self.context.reopening(stat);
             book.writers.opened_nameless(stat, handle, (caller.thread(), caller.receipt()));
             let (path, after) = (file.path.as_path().into(), book.complete(file_stat(stat).into(), stat, links_held));
             records.write(Entry::Closed(Closed { path, after, crc32: None, nameless: true }));
@@ -296,6 +300,9 @@ impl Outcomes {
             _ => None,
         };
         if let (true, Some((stat, crc32))) = (book.writers.end(&check, &found, is_moving), seen) {
+            if matches!(found, Found::Closed(..)) {
+                self.context.left_closed(&check.path, &stat);
+            }
             let after = book.complete(file_stat(&stat).into(), &stat, records.links_held(&stat));
             records.write(Entry::Closed(Closed { path: check.path.as_path().into(), after, crc32, nameless: false }));
             // A call that was resolved before the last write would put an older state after that line.
