@@ -115,7 +115,7 @@ pub fn summary(run: &Run, more_may_come: impl FnMut() -> bool) -> Result<Summary
         summary.say("running", format!("{processes}, still guarded; to end: agent-trace stop {id}"));
     }
     if has_changes && start.mode != Mode::DryRun {
-        let (files, bytes) = backups.kept(run);
+        let (files, bytes) = run.kept_after_thinning().unwrap_or_else(|| backups.kept(run));
         let kept = (files > 0).then(|| format!("  (kept: {})", amount(files, bytes)));
         summary.say("review", format!("agent-trace review {id}"));
         summary.say("to undo", format!("agent-trace undo {id}{}", kept.unwrap_or_default()));

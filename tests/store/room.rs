@@ -108,3 +108,69 @@ fn a_linked_file_comes_back_though_a_copy_would_not_fit() {
         agent-trace undo --apply; look | cmp - $TMPDIR/was",
     );
 }
+
+/// Files of 1.2 MB, and a store with room for one of them.
+fn with_room_for_one(names: &str) -> Fixture {
+    let fx = limited("2MB");
+    fx.sh(&format!("for name in {names}; do head -c 1200000 /dev/urandom > $name; done")).ok();
+    fx
+}
+
+#[test]
+fn the_copy_of_an_unchanged_file_costs_no_earlier_run_its_files() {
+    let fx = with_room_for_one("old db");
+    let before = fx.snapshot(".").without_folder_times();
+    let first = run(&fx, "rm old");
+    run(&fx, ": <> db");
+    fx.agent_trace(&["undo", &first, "--apply"]).ok();
+    fx.snapshot(".").without_folder_times().assert_same(&before);
+}
+
+#[test]
+fn the_copy_of_an_unchanged_file_causes_no_refusal_and_still_serves_if_it_changes() {
+    let fx = with_room_for_one("old db");
+    let before = fx.snapshot(".");
+    run(&fx, "exec 3<> db; rm old; echo junk >&3");
+    // Undo keeps what it replaces.
+    fx.write("~/.config/agent-trace/policy.toml", "");
+    fx.agent_trace(&["undo", "--apply"]).ok();
+    fx.snapshot(".").assert_same(&before);
+}
+
+#[test]
+fn copies_of_files_that_do_change_count_after_all() {
+    let fx = with_room_for_one("a b c");
+    fx.guarded("echo junk 1<> a; echo junk 1<> b; fails eval 'echo junk 1<> c'").ok().says("store is full");
+}
+
+#[test]
+fn a_file_counts_once_however_many_of_its_names_go() {
+    let fx = with_room_for_one("one other");
+    fx.sh("ln one two; ln one three").ok();
+    let before = fx.snapshot(".");
+    run(&fx, "rm one two three; fails rm other");
+    fx.agent_trace(&["undo", "--apply"]).ok();
+    fx.snapshot(".").assert_same(&before);
+}
+
+#[test]
+fn a_name_that_the_run_gave_to_an_old_file_needs_no_room() {
+    let fx = with_room_for_one("old log");
+    let before = fx.snapshot(".").without_folder_times();
+    let first = run(&fx, "rm old");
+    run(&fx, "ln log extra; rm extra");
+    fx.agent_trace(&["undo", &first, "--apply"]).ok();
+    fx.snapshot(".").without_folder_times().assert_same(&before);
+
+    // The file itself is still kept, once an earlier run has made way.
+    run(&fx, "rm old");
+    run(&fx, "ln log extra; rm extra; rm log");
+    fx.agent_trace(&["undo", "--apply"]).ok();
+    assert!(fx.exists("log") && !fx.exists("extra"));
+}
+
+#[test]
+fn the_summary_counts_only_the_versions_that_are_left() {
+    let output = limited("2MB").guarded("for n in $(seq 6); do head -c 1200000 /dev/urandom > saved; done").ok();
+    output.says("(kept: 1 file, 1.2 MB)");
+}

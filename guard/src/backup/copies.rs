@@ -44,6 +44,18 @@ fn is_changing_database(path: &Path, launch: SystemTime) -> bool {
     partner.is_ok_and(|it| it.len() > 0 && it.modified().is_ok_and(|time| time + CLOCK_TICK >= launch))
 }
 
+/// Whether the file's times suggest that its copy, made when it had the stat `then`, is not needed.
+pub fn would_be_dropped(path: &Path, then: &Stat, writer: &BackupWriter) -> bool {
+    is_from_before(then, writer)
+        && Stat::of(path).ok().flatten().is_some_and(|now| is_unchanged(then, &now))
+        && !is_changing_database(path, writer.launch().into())
+}
+
+/// A version that the run itself wrote is needed again, once an undo has taken the file further back.
+pub fn is_from_before(stat: &Stat, writer: &BackupWriter) -> bool {
+    changed_at(stat) < SystemTime::from(writer.launch())
+}
+
 impl Copies {
     /// Whether the file has had its share of copies.
     pub fn is_spent(&self, state: &State, appends: bool) -> bool {
@@ -66,10 +78,7 @@ impl Copies {
     /// Once the run has ended: drops the copies of files that were opened for writing, and then left as they were.
     pub fn drop_unchanged(self, writer: &BackupWriter) {
         for (path, then, copies) in self.0.into_values().filter_map(|last| last.alike) {
-            // A version that the run itself wrote is needed again, once an undo has taken the file further back.
-            let now = Stat::of(&path).ok().flatten().filter(|_| changed_at(&then) < SystemTime::from(writer.launch()));
-            if now.is_some_and(|now| is_unchanged(&then, &now)) && !is_changing_database(&path, writer.launch().into())
-            {
+            if would_be_dropped(&path, &then, writer) {
                 writer.drop_if_unchanged(&path, &copies);
             }
         }

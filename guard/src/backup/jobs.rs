@@ -6,18 +6,31 @@ use std::sync::Arc;
 use record::{BackupError, BackupWriter, State};
 use tracer::Stat;
 
+use super::untouched::Untouched;
 use crate::disk::{self, Inode, inode};
 
 pub struct BackupJob {
     pub(super) writer: Arc<BackupWriter>,
+    pub(super) untouched: Arc<Untouched>,
     pub(super) file: Inode,
     pub(super) task: Task,
+}
+
+/// What a call puts at stake, which decides what may give way to its backup.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Worth {
+    Content,
+    /// An old file is opened for writing, and neither emptied nor appended to.
+    MayStayUnchanged,
+    /// A name that the run gave to a file which has others. Like its own versions, only a partial undo needs it.
+    SpareName,
 }
 
 pub(super) enum Task {
     Copy {
         path: PathBuf,
         state: Box<State>,
+        worth: Worth,
     },
     /// Swaps these links in the store for copies.
     Detach {
@@ -33,6 +46,7 @@ pub(super) enum Task {
     /// Makes room for a link. The worker makes no link itself, which would pass for another name of the file.
     Prune {
         state: Box<State>,
+        worth: Worth,
     },
 }
 
@@ -60,17 +74,28 @@ pub(super) enum TaskResult {
 impl BackupJob {
     /// Adds to `notes` what must be announced of any pruning.
     pub fn run(self, notes: &mut Vec<String>) -> BackupDone {
-        let Self { writer, file, task } = self;
+        let Self { writer, untouched, file, task } = self;
+        let make_room = |bytes, is_own_version| {
+            untouched.exempt(&writer, 0);
+            if is_own_version { writer.make_room_for_version(bytes) } else { writer.make_room(bytes) }
+        };
         let result = match task {
-            Task::Copy { path, mut state } => {
+            Task::Copy { path, mut state, worth } => {
                 let copy = || disk::with_at(&path, |(folder, name)| writer.copy(folder, name, &state));
+                let copy = || match copy() {
+                    Err(BackupError::NoRoom(_)) if worth == Worth::MayStayUnchanged => {
+                        untouched.exempt(&writer, state.size);
+                        copy().inspect_err(|_| untouched.exempt(&writer, 0))
+                    }
+                    copied => copied,
+                };
                 let mut is_own_version = false;
                 if writer.is_short(state.size) {
                     notes.extend(writer.make_room_for_version(state.size).unwrap_or_default());
                 }
                 let copied = with_room(notes, copy, || {
-                    is_own_version = writer.is_own_version(&state);
-                    make_room(&writer, state.size, is_own_version)
+                    is_own_version = worth == Worth::SpareName || writer.is_own_version(&state);
+                    make_room(state.size, is_own_version)
                 });
                 match copied {
                     _ if Stat::of(&path).ok().flatten().is_none_or(|now| inode(&now) != file) => {
@@ -88,7 +113,7 @@ impl BackupJob {
             Task::Detach { links, size } => {
                 match links
                     .iter()
-                    .try_for_each(|link| with_room(notes, || writer.detach(link), || writer.make_room(size)))
+                    .try_for_each(|link| with_room(notes, || writer.detach(link), || make_room(size, false)))
                 {
                     Ok(()) => TaskResult::Detached(links),
                     Err(error) => TaskResult::Failed(error.to_string()),
@@ -99,19 +124,15 @@ impl BackupJob {
                 notes.extend(writer.make_room_for_version(size).unwrap_or_default());
                 TaskResult::Thinned
             }
-            Task::Prune { state } => {
-                let is_own_version = writer.is_own_version(&state);
+            Task::Prune { state, worth } => {
+                let is_own_version = worth == Worth::SpareName || writer.is_own_version(&state);
                 // If this fails, so does the link, and says why.
-                notes.extend(make_room(&writer, state.size, is_own_version).unwrap_or_default());
+                notes.extend(make_room(state.size, is_own_version).unwrap_or_default());
                 TaskResult::Pruned { is_own_version }
             }
         };
         BackupDone { file, result }
     }
-}
-
-fn make_room(writer: &BackupWriter, bytes: u64, is_own_version: bool) -> Result<Vec<String>, BackupError> {
-    if is_own_version { writer.make_room_for_version(bytes) } else { writer.make_room(bytes) }
 }
 
 /// Tries `attempt`, and once more after pruning if the store had no room.

@@ -7,6 +7,7 @@ mod ahead;
 mod copies;
 mod git_files;
 mod jobs;
+mod untouched;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -18,10 +19,11 @@ use rustix::io::Errno;
 use tracer::Stat;
 
 use self::ahead::LinkAhead;
-use self::copies::Copies;
+use self::copies::{Copies, is_from_before};
 use self::git_files::GitFiles;
 pub use self::jobs::{BackupDone, BackupJob};
-use self::jobs::{Task, TaskResult};
+use self::jobs::{Task, TaskResult, Worth};
+use self::untouched::Untouched;
 use crate::call::{Approved, BackedUp, Judged, Key, Stop};
 use crate::disk::{Inode, inode};
 use crate::lock;
@@ -35,6 +37,7 @@ pub struct Backups {
     mode: Mode,
     git_files: GitFiles,
     ahead: LinkAhead,
+    untouched: Arc<Untouched>,
     book: Mutex<Book>,
 }
 
@@ -78,6 +81,7 @@ struct Victim<'a> {
     keep: Keep,
     /// The run made the file, or at least this name.
     is_own: bool,
+    worth: Worth,
 }
 
 type Attempt<T> = Result<T, NotBackedUp<Task>>;
@@ -90,7 +94,7 @@ impl Backups {
     pub fn new(writer: BackupWriter, mode: Mode) -> Self {
         let writer = Arc::new(writer);
         let ahead = LinkAhead::new(Arc::clone(&writer));
-        Self { writer, mode, git_files: GitFiles::default(), ahead, book: Mutex::default() }
+        Self { writer, mode, git_files: GitFiles::default(), ahead, untouched: Arc::default(), book: Mutex::default() }
     }
 
     fn book(&self) -> MutexGuard<'_, Book> {
@@ -131,7 +135,12 @@ impl Backups {
     }
 
     pub fn take_job(&self, file: Inode) -> Option<BackupJob> {
-        Some(BackupJob { writer: self.writer(), file, task: self.book().wanted.remove(&file)? })
+        Some(BackupJob {
+            writer: self.writer(),
+            untouched: Arc::clone(&self.untouched),
+            file,
+            task: self.book().wanted.remove(&file)?,
+        })
     }
 
     pub fn accept(&self, BackupDone { file, result }: BackupDone) {
@@ -210,7 +219,14 @@ impl Backups {
             _ => return Ok(None),
         };
         let (Some(stat), Some(state)) = (&file.stat, state) else { return Ok(None) };
-        let victim = Victim { file, stat, harm, keep: decision.keep, is_own: *destroys_own };
+        let worth = match operation.kind {
+            OperationKind::Write { appends: false, truncates: false, .. } if is_from_before(stat, &self.writer) => {
+                Worth::MayStayUnchanged
+            }
+            _ if harm == Harm::Unlinks && *destroys_own && state.links > 1 => Worth::SpareName,
+            _ => Worth::Content,
+        };
+        let victim = Victim { file, stat, harm, keep: decision.keep, is_own: *destroys_own, worth };
         let attempt = self.keep(&victim, state);
         let Err(cause) = self.finish_or_wait(stat, attempt)? else { return Ok(None) };
         if matches!(
@@ -291,7 +307,7 @@ impl Backups {
             Err(NotBackedUp::Failed(BackupError::NoRoom(_)))
                 if matches!(self.book().results.get(&file), None | Some(TaskResult::Thinned)) =>
             {
-                return Err(NotBackedUp::Later(Task::Prune { state: state.clone().into() }));
+                return Err(NotBackedUp::Later(Task::Prune { state: state.clone().into(), worth: victim.worth }));
             }
             kept => kept?,
         };
@@ -323,8 +339,8 @@ impl Backups {
     }
 
     /// A worker's copy is of the file as it was then, so `state` may be corrected to that.
-    fn copy(&self, Victim { file, stat, .. }: &Victim<'_>, state: &mut State) -> Attempt<Kept> {
-        let later = |state: &State| Task::Copy { path: file.path.clone(), state: state.clone().into() };
+    fn copy(&self, Victim { file, stat, worth, .. }: &Victim<'_>, state: &mut State) -> Attempt<Kept> {
+        let later = |state: &State| Task::Copy { path: file.path.clone(), state: state.clone().into(), worth: *worth };
         let result = self.book().results.remove(&inode(stat));
         let from_worker = match result {
             Some(TaskResult::Copied(copied)) => {
@@ -357,6 +373,9 @@ impl Backups {
                 Err(error) => return failed(error.to_string()),
             },
         };
+        if *worth == Worth::MayStayUnchanged && stat.size > QUICK_COPY {
+            self.untouched.add(&file.path, stat, &kept);
+        }
         self.book().copies.remember(&file.path, stat, state, &kept);
         Ok(kept)
     }

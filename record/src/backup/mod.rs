@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use rustc_hash::FxHashMap;
 use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 
@@ -36,6 +37,8 @@ pub struct BackupWriter {
     /// Devices from which a reflink has failed for good.
     no_reflinks: Mutex<Vec<u64>>,
     identical: Identical,
+    /// By inode number, how many precious links there are to a file that had several names. It is charged once.
+    links: Mutex<FxHashMap<u64, u32>>,
     room: Room,
 }
 
@@ -51,20 +54,24 @@ impl BackupWriter {
             last_number: AtomicU64::new(0),
             no_reflinks: Mutex::default(),
             identical: Identical::default(),
+            links: Mutex::default(),
             room: Room::default(),
         }
     }
 
     /// Keeps `name` in `dir` by a hard link. Normally one system call.
     pub fn link(&self, dir: BorrowedFd, name: &Path, state: &State, retention: Retention) -> Result<Kept, BackupError> {
+        let is_precious = retention == Retention::Precious;
+        let is_charged = is_precious && lock(&self.links).contains_key(&state.id.1);
         let bytes = match state.size {
+            _ if is_charged => 0,
             ..=backup_folder::SMALL => backup_folder::charge(state.size, 0),
             _ => backup_folder::charge_at(dir, name).map_err(|error| unreadable(error.into()))?,
         };
         let (folder, kept_name) = (self.backup_folder(retention)?, self.new_name());
         self.charged(retention, bytes, false, || {
             let link = || Ok(fs::linkat(dir, name, folder, &kept_name, AtFlags::empty())?);
-            let linked = if retention == Retention::Precious { self.account.store.with_ballast(link) } else { link() };
+            let linked = if is_precious { self.account.store.with_ballast(link) } else { link() };
             linked.map_err(|error| match Errno::from_io_error(&error) {
                 Some(Errno::XDEV | Errno::PERM | Errno::MLINK | Errno::NOTSUP | Errno::NOSYS) => {
                     BackupError::CannotLink(error)
@@ -73,9 +80,12 @@ impl BackupWriter {
                 _ => unwritable(error),
             })
         })?;
+        if is_charged || (is_precious && state.links > 1) {
+            *lock(&self.links).entry(state.id.1).or_default() += 1;
+        }
         let launch = self.account.start.time.as_second();
         let was_just_saved = (launch - WRITEBACK_SECONDS..=launch).contains(&state.mtime.0);
-        self.account.syncer.kept(retention, &kept_name, was_just_saved && retention == Retention::Precious);
+        self.account.syncer.kept(retention, &kept_name, was_just_saved && is_precious);
         Ok(Kept { file: [retention.folder(), "/", &kept_name].concat(), how: KeptHow::Link, crc32: None, anchor: None })
     }
 
@@ -130,7 +140,8 @@ impl BackupWriter {
             opened => opened.map_err(unreadable)?,
         };
         // The copy takes over the link's place in the accounts.
-        let bytes = backup_folder::charge(found.len(), found.blocks());
+        let is_last = retention != Retention::Precious || lock(&self.links).get(&found.ino()).is_none_or(|&n| n == 1);
+        let bytes = if is_last { backup_folder::charge(found.len(), found.blocks()) } else { 0 };
         let (copy_name, copy, _) =
             self.account.in_place_of(retention, bytes, || self.duplicate(retention, &source, &found))?;
         let swap = || {
@@ -145,7 +156,17 @@ impl BackupWriter {
             self.account.syncer.kept(retention, &copy_name, false);
             io::Result::Ok(fs::renameat(folder, &copy_name, folder, name)?)
         };
-        swap().map_err(unwritable).inspect_err(|_| _ = fs::unlinkat(folder, &copy_name, AtFlags::empty()))
+        swap().map_err(unwritable).inspect_err(|_| _ = fs::unlinkat(folder, &copy_name, AtFlags::empty()))?;
+        self.forget_link(retention, found.ino());
+        Ok(())
+    }
+
+    /// A link is gone. True if it was the last one that shared the inode's charge.
+    fn forget_link(&self, retention: Retention, inode: u64) -> bool {
+        let mut links = lock(&self.links);
+        let Some(count) = links.get_mut(&inode).filter(|_| retention == Retention::Precious) else { return true };
+        *count -= 1;
+        *count == 0 && links.remove(&inode).is_some()
     }
 
     /// The precious files of this run that are links to an inode. It lists their folder, and so is slow.
@@ -169,7 +190,7 @@ impl BackupWriter {
             && fs::unlinkat(folder, name, AtFlags::empty()).is_ok()
         {
             // A shared copy was charged once, and its last name takes that back.
-            let frees = is_link || stat.st_nlink == 1;
+            let frees = if is_link { self.forget_link(retention, stat.st_ino) } else { stat.st_nlink == 1 };
             let bytes = if frees { backup_folder::charge(stat.st_size as u64, stat.st_blocks as u64) } else { 0 };
             self.account.refund(retention, bytes);
         }

@@ -4,10 +4,10 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::{BackupWriter, SMALL_FILE, lock};
-use crate::store::JOURNAL;
 use crate::store::account::Account;
 use crate::store::versions::Versions;
-use crate::{BackupError, Entries, PruneOptions, State};
+use crate::store::{JOURNAL, backup_folder};
+use crate::{BackupError, Entries, Kept, PruneOptions, State};
 
 /// Ample room cannot be used up in this time.
 const AMPLE_FOR: Duration = Duration::from_millis(10);
@@ -42,6 +42,13 @@ impl BackupWriter {
     /// The same for one of the run's own versions, which is worth no run's originals.
     pub fn make_room_for_version(&self, bytes: u64) -> Result<Vec<String>, BackupError> {
         self.prune_for(bytes, true)
+    }
+
+    /// Takes these copies, and `coming` bytes for one more, out of the store's size, in place of any earlier choice.
+    pub fn exempt<'a>(&self, copies: impl Iterator<Item = &'a Kept>, coming: u64) {
+        let charge = |kept: &Kept| backup_folder::charge_at(rustix::fs::CWD, self.account.folder.join(&kept.file)).ok();
+        // If the ledger cannot be written, the next backup says so.
+        let _ = self.account.exempt(copies.filter_map(charge).fold(0, u64::saturating_add), coming);
     }
 
     /// Whether old versions should go before another of `bytes` is kept, lest the run itself find the disk full.

@@ -35,6 +35,8 @@ struct Balance {
     usage: Usage,
     /// Reserved and not yet spent.
     credit: u64,
+    /// Credit that was not taken from the ledger, for copies that will probably be dropped.
+    exempt: u64,
     /// Files and bytes that may be kept before the disk is looked at again.
     unchecked: (u32, u64),
     /// Stays set, so that a clean-up which frees space goes on freeing it.
@@ -92,6 +94,25 @@ impl Account {
     ) -> Result<T, BackupError> {
         self.refund(retention, bytes);
         replace().inspect_err(|_| self.balance().enter(retention, bytes))
+    }
+
+    /// Leaves `held` bytes of the run's out of the ledger until it ends. So too `coming` bytes, unless the store would
+    /// then hold more than twice its limit.
+    pub fn exempt(&self, held: u64, coming: u64) -> Result<()> {
+        let (mut balance, limit) = (self.balance(), self.limits.max_bytes);
+        if (held, coming, balance.exempt) == (0, 0, 0) {
+            return Ok(());
+        }
+        let mut ledger = self.store.ledger()?;
+        let used = ledger.totals.bytes.saturating_add(balance.exempt).saturating_sub(balance.credit);
+        let fits = coming <= limit && used.saturating_add(coming) <= limit.saturating_mul(2);
+        let exempt = held.min(balance.usage.kept_bytes).saturating_add(if fits { coming } else { 0 }).min(limit);
+        let credit = balance.credit.saturating_add(exempt);
+        // What is no longer exempt is on the disk already, whether or not it fits.
+        let owed = balance.exempt.saturating_sub(credit);
+        ledger.adjust(&self.start.id, |reserved| reserved.saturating_add(owed))?;
+        (balance.credit, balance.exempt) = (credit.saturating_sub(balance.exempt), exempt);
+        Ok(())
     }
 
     fn check_disk(&self, balance: &mut Balance, retention: Retention, bytes: u64) -> Result<(), BackupError> {

@@ -126,6 +126,11 @@ impl Run {
         ))
     }
 
+    /// The number and size of the kept files that are left, if versions are gone that its journal still names.
+    pub fn kept_after_thinning(&self) -> Option<(u64, u64)> {
+        backup_folder::versions_removed(&self.folder).map(|_| backup_folder::measure(&self.folder, Retention::Precious))
+    }
+
     /// Whether anything but caches and regenerable files has been kept.
     pub fn has_kept(&self) -> bool {
         self.folder.join(Retention::Precious.folder()).exists()
