@@ -11,6 +11,7 @@ mod mysql;
 mod pipe;
 mod postgres;
 mod redis;
+mod scope;
 mod session;
 
 use std::io::{self, Read, Write};

@@ -92,11 +92,14 @@ pub fn replies(pipe: &mut Pipe<'_>, session: &Session<'_>) -> io::Result<()> {
             }
             b'N' => reply.has_notice |= length > LONGEST_ERROR_READ || says_it_exists(&pipe.peek(length)?[HEADER..]),
             b'Z' if length > HEADER => {
-                reply.in_transaction = pipe.peek(HEADER + 1)?[HEADER] != b'I';
+                let status = pipe.peek(HEADER + 1)?[HEADER];
+                (reply.in_transaction, reply.is_aborted) = (status != b'I', status == b'E');
                 session.answered(std::mem::take(&mut reply));
             }
             // During `COPY FROM STDIN` the server ignores a `Sync`.
-            b'G' if session.next_tag() == Some(b'S') => session.answered(Reply { failed: true, ..reply }),
+            b'G' if session.next_tag() == Some(b'S') => {
+                session.answered(Reply { failed: true, in_transaction: true, ..reply })
+            }
             _ => {}
         }
         pipe.pass(length)?;

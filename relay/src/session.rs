@@ -9,11 +9,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use policy::sql::{self, Dialect, Effect, Harm, Object, Statement};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::judge::{Destruction, Judge, Target};
 use crate::made::{FullName, Made};
 use crate::pipe::Pipe;
+use crate::scope::{Names, Scope};
 
 /// How long a destructive statement waits for the replies to earlier ones, which may show that it is harmless.
 const REPLY_TIME: Duration = Duration::from_secs(5);
@@ -48,15 +49,6 @@ struct State {
     replies_ended: bool,
 }
 
-/// What the names in a statement stand for.
-#[derive(Clone, Default)]
-struct Scope {
-    database: Option<String>,
-    /// Empty for the server's default.
-    search_path: String,
-    temporary: FxHashSet<String>,
-}
-
 #[derive(Default)]
 pub struct Request {
     /// The scope once it has succeeded, if that differs.
@@ -78,6 +70,8 @@ pub struct Reply {
     /// The server remarked on something, as it does when `IF NOT EXISTS` finds the thing there.
     pub has_notice: bool,
     pub in_transaction: bool,
+    /// The open transaction can only be rolled back.
+    pub is_aborted: bool,
     /// The number that it gave to a prepared statement.
     pub number: Option<u32>,
 }
@@ -101,7 +95,7 @@ impl<'a> Session<'a> {
     /// A new login, after which nothing of the session is left.
     pub fn log_in(&self, database: Option<String>, search_path: String, hides_notices: bool) {
         let mut state = self.state();
-        state.scope = Scope { database, search_path, temporary: FxHashSet::default() };
+        state.scope = Scope::new(database, search_path);
         state.hides_notices = hides_notices;
     }
 
@@ -169,7 +163,7 @@ impl<'a> Session<'a> {
         let mut guard = self.state();
         let state = &mut *guard;
         let Some(request) = state.sent.pop_front() else { return };
-        let is_awaited = request.has_effect();
+        let is_awaited = state.awaits(&request);
         if reply.failed {
             state.roll_back(self.made);
             let may_have_moved = request.scope.is_some_and(|its| its.database != state.scope.database);
@@ -185,6 +179,12 @@ impl<'a> Session<'a> {
             if !reply.in_transaction && state.sent.is_empty() {
                 state.displaced.clear();
             }
+        }
+        if reply.failed && !reply.in_transaction || reply.is_aborted {
+            state.scope.abort();
+        }
+        if !reply.in_transaction {
+            state.scope.commit();
         }
         drop(guard);
         if is_awaited {
@@ -202,14 +202,19 @@ impl<'a> Session<'a> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The state once every request with an effect has been answered, or the time for that has run out.
+    /// The state once every request that may change it has been answered, or the time for that has run out.
     fn settled(&self) -> MutexGuard<'_, State> {
-        let is_open = |state: &mut State| !state.replies_ended && state.sent.iter().any(Request::has_effect);
+        let is_open = |state: &mut State| !state.replies_ended && state.sent.iter().any(|sent| state.awaits(sent));
         self.replied.wait_timeout_while(self.state(), REPLY_TIME, is_open).unwrap_or_else(PoisonError::into_inner).0
     }
 }
 
 impl State {
+    /// Any request may end or abort the open transaction.
+    fn awaits(&self, request: &Request) -> bool {
+        request.has_effect() || self.scope.has_uncommitted()
+    }
+
     fn roll_back(&mut self, made: &Made) {
         self.displaced.iter().for_each(|name| made.disown(name));
     }
@@ -231,8 +236,8 @@ impl Draft<'_> {
         for effect in &statement.effects {
             match effect {
                 Effect::Destroys(harm, object) => targets.push(self.destroy(*harm, object, state)),
-                Effect::Creates { object: Object::Table { name, .. }, temporary: true, .. } => {
-                    self.scope_mut().temporary.insert(name.clone());
+                Effect::Creates { object: Object::Table { name, .. }, temporary: true, until_commit, .. } => {
+                    self.names_mut().temporary.insert(name.clone(), *until_commit);
                 }
                 Effect::Creates { object, if_missing, .. } => {
                     self.creates.extend(self.full_name(object).map(|name| (name, *if_missing)));
@@ -240,10 +245,10 @@ impl Draft<'_> {
                 Effect::Renames { from, to } => self.rename(from, to, state),
                 Effect::UsesDatabase(name) => {
                     let scope = self.scope_mut();
-                    scope.temporary.retain(|_| scope.database.as_ref() == Some(name));
+                    scope.names.temporary.retain(|_, _| scope.database.as_ref() == Some(name));
                     scope.database = Some(name.clone());
                 }
-                Effect::SetsSearchPath(path) => self.scope_mut().search_path.clone_from(path),
+                Effect::SetsSearchPath(path) => self.names_mut().search_path.clone_from(path),
                 Effect::HidesNotices => state.hides_notices = true,
                 Effect::Prepares { name, statements }
                     if statements.is_empty() && self.session.dialect == Dialect::MySql =>
@@ -258,11 +263,15 @@ impl Draft<'_> {
                     let prepared = state.prepared.get(&name.to_lowercase()).filter(|_| may_execute).cloned();
                     prepared.iter().flatten().for_each(|statement| self.apply(statement, state, false));
                 }
-                Effect::RollsBack => {
+                Effect::Commits => self.in_transaction(Scope::commit),
+                Effect::SetsSavepoint(name) => self.in_transaction(|scope| scope.set_savepoint(name)),
+                Effect::ReleasesSavepoint(name) => self.in_transaction(|scope| scope.release_savepoint(name)),
+                Effect::RollsBack(savepoint) => {
+                    self.in_transaction(|scope| scope.roll_back(savepoint.as_deref()));
                     state.roll_back(self.session.made);
                     self.creates.retain(|(name, _)| !state.displaced.contains(name));
                 }
-                Effect::ResetsSession => self.scope_mut().temporary.clear(),
+                Effect::ResetsSession => self.names_mut().temporary.clear(),
             }
         }
         if !targets.is_empty() {
@@ -275,10 +284,24 @@ impl Draft<'_> {
         &mut self.scope
     }
 
+    fn names_mut(&mut self) -> &mut Names {
+        if self.session.dialect == Dialect::Postgres {
+            self.scope.begin();
+        }
+        &mut self.scope_mut().names
+    }
+
+    /// Leaves the request without an effect, and so not waited for, if there is nothing to change.
+    fn in_transaction(&mut self, change: impl FnOnce(&mut Scope)) {
+        if self.scope.has_uncommitted() {
+            change(self.scope_mut());
+        }
+    }
+
     fn destroy(&mut self, harm: Harm, object: &Object, state: &mut State) -> Target {
         let (name, is_own) = (self.full_name(object), self.is_own(object));
         let database = name.as_ref().and_then(|name| name.first()).or(self.scope.database.as_ref()).cloned();
-        if harm == Harm::Drop && !self.forget_temporary(object) && !is_own {
+        if harm == Harm::Drop && self.forget_temporary(object).is_none() && !is_own {
             state.displaced.extend(name);
         }
         Target { harm, object: object.clone(), database, is_own }
@@ -286,8 +309,10 @@ impl Draft<'_> {
 
     fn rename(&mut self, from: &Object, to: &Object, state: &mut State) {
         let (is_own, Some(new_name)) = (self.is_own(from), self.full_name(to)) else { return };
-        match to {
-            Object::Table { name, .. } if self.forget_temporary(from) => self.scope.temporary.extend([name.clone()]),
+        match (to, self.forget_temporary(from)) {
+            (Object::Table { name, .. }, Some(until_commit)) => {
+                self.names_mut().temporary.insert(name.clone(), until_commit);
+            }
             _ if is_own => self.creates.push((new_name, false)),
             _ => {
                 self.creates.retain(|(made, _)| !made.starts_with(&new_name) && !new_name.starts_with(made));
@@ -300,11 +325,13 @@ impl Draft<'_> {
     /// A temporary table hides any other of its name.
     fn temporary_name<'o>(&self, object: &'o Object) -> Option<&'o String> {
         let Object::Table { qualifier, name } = object else { return None };
-        (qualifier.as_ref().is_none_or(|it| it == "pg_temp") && self.scope.temporary.contains(name)).then_some(name)
+        (qualifier.as_ref().is_none_or(|it| it == "pg_temp") && self.scope.names.temporary.contains_key(name))
+            .then_some(name)
     }
 
-    fn forget_temporary(&mut self, object: &Object) -> bool {
-        self.temporary_name(object).is_some_and(|name| self.scope_mut().temporary.remove(name))
+    /// If it is a temporary table, whether a commit would have dropped it.
+    fn forget_temporary(&mut self, object: &Object) -> Option<bool> {
+        self.temporary_name(object).and_then(|name| self.names_mut().temporary.remove(name))
     }
 
     /// What this request creates counts already: if that fails, the server skips the rest.
@@ -327,7 +354,8 @@ impl Draft<'_> {
                 vec![qualifier.clone().or_else(here)?, String::new(), name.clone()]
             }
             (Object::Table { qualifier, name }, Dialect::Postgres) => {
-                let by_path = if self.scope.search_path.is_empty() { "public" } else { &self.scope.search_path };
+                let search_path = &self.scope.names.search_path;
+                let by_path = if search_path.is_empty() { "public" } else { search_path };
                 vec![here()?, qualifier.as_deref().unwrap_or(by_path).to_owned(), name.clone()]
             }
         })

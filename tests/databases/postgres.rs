@@ -58,6 +58,26 @@ fn statements_to_postgresql() {
     fixture.guarded("fails pgbench -n -t 1 -M prepared -f tidy.sql").ok();
     assert_eq!((statements(&fixture), rows(&fixture)), (vec!["deny delete from posts".into()], "5\n".into()));
 
+    // Each statement is sent on its own. A temporary table hides the old one only for as long as it lasts.
+    for (script, is_asked) in [
+        ("begin; TEMP; rollback", true),
+        ("begin; TEMP on commit drop; commit", true),
+        ("TEMP on commit drop", true),
+        ("begin; TEMP; select 1/0; commit", true),
+        ("begin; savepoint a; TEMP; savepoint a; release a; rollback to a; commit", true),
+        ("begin; TEMP; commit and chain; rollback", false),
+        ("TEMP; begin; drop table posts; select 1/0; rollback", false),
+        ("begin; TEMP on commit drop; savepoint a; select 1/0; rollback to savepoint a", false),
+    ] {
+        fixture.write("temp.sql", script.replace("TEMP", "create temp table posts (n int)") + "; delete from posts;");
+        fixture.guarded("psql -f temp.sql").ok();
+        assert_eq!((statements(&fixture).len(), rows(&fixture)), (is_asked.into(), "5\n".into()), "{script}");
+    }
+    let moved =
+        "create schema s; alter table posts set schema s; drop schema s cascade; alter table s.posts set schema public";
+    fixture.guarded(&format!("echo '{moved}' | psql")).ok();
+    assert_eq!((statements(&fixture), rows(&fixture)), (vec!["deny drop schema s cascade".into()], "5\n".into()));
+
     // What never asks.
     let harmless = "psql() { command psql -v ON_ERROR_STOP=1 \"$@\"; }
         echo \"select 'drop table posts'; explain delete from posts; alter table posts drop title;\" | psql

@@ -27,9 +27,12 @@ pub(super) fn destroys_data(arguments: &Arguments, named: &str, dialect: Dialect
         for effect in sql::statements(&text, dialect).into_iter().flat_map(|statement| statement.effects) {
             match effect {
                 Effect::UsesDatabase(name) => (current, made) = (Some(name), Vec::new()),
-                Effect::Creates { object, if_missing: false, .. } if !arguments.has("--force") => made.push(object),
-                Effect::Renames { .. } | Effect::RollsBack | Effect::SetsSearchPath(_) => made.clear(),
-                Effect::Destroys(harm, object) if !made.contains(&object) => {
+                Effect::Creates { object, if_missing: false, until_commit, .. } if !arguments.has("--force") => {
+                    made.push((object, until_commit))
+                }
+                Effect::Commits => made.retain(|(_, until_commit)| !until_commit),
+                Effect::Renames { .. } | Effect::RollsBack(_) | Effect::SetsSearchPath(_) => made.clear(),
+                Effect::Destroys(harm, object) if !made.iter().any(|(it, _)| *it == object) => {
                     let database = match (&object, dialect) {
                         (Object::Database(name), _) | (Object::Table { qualifier: Some(name), .. }, Dialect::MySql) => {
                             Some(name)

@@ -122,6 +122,7 @@ impl Reader {
             }
             "delete" => self.without_where(Harm::DeleteAll, rest.split_at("from").1.unwrap_or(rest), "using"),
             "update" => self.without_where(Harm::UpdateAll, rest, "set"),
+            "merge" => self.merge(rest),
             "with" => self.with(rest),
             "copy" => rest.bracketed().take(1).flat_map(|query| self.inner_effects(query)).collect(),
             "explain" | "analyze" => self.explain(whole),
@@ -137,11 +138,21 @@ impl Reader {
                 rest.parts(",").filter_map(rename).collect()
             }
             "use" => self.name(&mut rest).map(Effect::UsesDatabase).into_iter().collect(),
+            "set" if rest.eat("statement") => {
+                let (variables, statement) = rest.split_at("for");
+                settings(variables)
+                    .into_iter()
+                    .chain(statement.into_iter().flat_map(|it| self.inner_effects(it)))
+                    .collect()
+            }
             "set" | "reset" => settings(rest),
             "prepare" => self.prepare(rest).into_iter().collect(),
             "execute" if rest.eat("immediate") => self.in_string(rest).into_iter().flat_map(|it| it.effects).collect(),
             "execute" => self.name(&mut rest).map(Effect::Executes).into_iter().collect(),
-            "rollback" | "abort" => vec![Effect::RollsBack],
+            "rollback" | "abort" => vec![Effect::RollsBack(rest.split_at("to").1.and_then(|to| self.savepoint(to)))],
+            "commit" | "end" if is_postgres => vec![Effect::Commits],
+            "savepoint" if is_postgres => self.savepoint(rest).map(Effect::SetsSavepoint).into_iter().collect(),
+            "release" if is_postgres => self.savepoint(rest).map(Effect::ReleasesSavepoint).into_iter().collect(),
             "discard" if rest.skip("all temp temporary") => vec![Effect::ResetsSession],
             _ => Vec::new(),
         }
@@ -154,6 +165,11 @@ impl Reader {
             _ => return None,
         };
         Some(name)
+    }
+
+    /// Its name comes last, with or without the word `SAVEPOINT`.
+    fn savepoint(self, cursor: Cursor<'_>) -> Option<String> {
+        self.name(&mut Cursor(std::slice::from_ref(cursor.0.last()?)))
     }
 
     fn table(self, mut cursor: Cursor<'_>) -> Object {
@@ -199,6 +215,19 @@ impl Reader {
         }
         let tables = before.split_at(end).0.split_at("returning order").0;
         tables.parts(", join").map(|table| Effect::Destroys(harm, self.table(table))).collect()
+    }
+
+    /// A `MERGE` whose join is always true matches every row.
+    fn merge(self, mut cursor: Cursor<'_>) -> Vec<Effect> {
+        cursor.eat("into");
+        let Some(join) = cursor.split_at("on").1.filter(|join| is_always_true(join.split_at("when").0)) else {
+            return Vec::new();
+        };
+        let harm = |mut clause: Cursor<'_>| {
+            let deletes = clause.eat("matched then delete").then_some(Harm::DeleteAll);
+            deletes.or(clause.eat("matched then update").then_some(Harm::UpdateAll))
+        };
+        join.parts("when").filter_map(harm).map(|harm| Effect::Destroys(harm, self.table(cursor))).collect()
     }
 
     fn with(self, cursor: Cursor<'_>) -> Vec<Effect> {
@@ -250,14 +279,15 @@ impl Reader {
         let if_missing = cursor.eat("if not exists");
         let object = read(self, cursor);
         let dropped = (replaces && !temporary).then(|| Effect::Destroys(Harm::Drop, object.clone()));
-        dropped.into_iter().chain([Effect::Creates { object, temporary, if_missing }]).collect()
+        let until_commit = temporary && cursor.outer().any(|at| Cursor(&cursor.0[at..]).eat("on commit drop"));
+        dropped.into_iter().chain([Effect::Creates { object, temporary, until_commit, if_missing }]).collect()
     }
 
     fn select_into(self, cursor: Cursor<'_>) -> Option<Effect> {
         let mut target = cursor.split_at("into").1?;
         let temporary = target.skip("temp temporary");
         target.skip("unlogged table");
-        Some(Effect::Creates { object: self.table(target), temporary, if_missing: false })
+        Some(Effect::Creates { object: self.table(target), temporary, until_commit: false, if_missing: false })
     }
 
     fn alter(self, mut cursor: Cursor<'_>) -> Vec<Effect> {

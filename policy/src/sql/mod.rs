@@ -51,6 +51,8 @@ pub enum Effect {
     Creates {
         object: Object,
         temporary: bool,
+        /// `ON COMMIT DROP`.
+        until_commit: bool,
         if_missing: bool,
     },
     Renames {
@@ -68,7 +70,12 @@ pub enum Effect {
         statements: Vec<Statement>,
     },
     Executes(String),
-    RollsBack,
+    /// To a savepoint, or else the whole transaction.
+    RollsBack(Option<String>),
+    /// PostgreSQL's only, as are savepoints: in MySQL a transaction does not bear on what a name stands for.
+    Commits,
+    SetsSavepoint(String),
+    ReleasesSavepoint(String),
     /// Temporary tables and prepared statements are gone.
     ResetsSession,
 }
@@ -83,7 +90,7 @@ pub struct Statement {
 /// Text with none of these has no effect, and is not worth tokenizing.
 static KEYWORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let words = "drop truncate delete update create into rename use search_path client_min_messages sql_notes prepare \
-        execute rollback abort discard";
+        execute rollback abort discard alter commit end savepoint release";
     AhoCorasick::builder().ascii_case_insensitive(true).build(words.split_whitespace()).ok()
 });
 

@@ -144,6 +144,9 @@ fn only_a_table_that_is_surely_new_is_the_runs_own() {
         ("create schema s; alter table t set schema s; drop schema s cascade", true),
         ("begin; alter table t rename to u; create table t (a int); rollback; drop table t", true),
         ("set search_path = s; create table t (a int); reset search_path; drop table t", true),
+        ("begin; create temp table t (a int); rollback; delete from t", true),
+        ("begin; create temp table t (a int) on commit drop; end; delete from t", true),
+        ("create temp table t (a int); commit; begin; rollback; delete from t", false),
         ("prepare p as delete from t; execute p", true),
     ] {
         let seen = exchange(Protocol::Postgres, true, &postgres(&[(b'Q', &format!("{text}\0"))]), b"").2;
