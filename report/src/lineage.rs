@@ -4,11 +4,14 @@
 //! -exec`, `xargs`, a shell's `for`, a script) are one command, named by the first of them. What a known agent starts
 //! is never joined in that way, since each is a tool call of its own.
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use policy::known;
+use policy::{known, shell_commands};
 use record::{Process, Text};
 use rustc_hash::FxHashMap;
+
+const NESTED_EVALS: u8 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -122,11 +125,14 @@ fn role_of(process: &Process) -> Role {
     let is = |list: &[&str]| names.clone().any(|name| known::matches_any(list, name));
     let is_agent = |name| known::agent(name).is_some();
     let operand = process.argv.iter().skip(1).find(|word| !word.as_bytes().starts_with(b"-"));
+    let loop_closer = if is(&["fish"]) { "end" } else { "done" };
     if names.clone().any(is_agent) || is(known::AGENT_RUNTIMES) && operand.map(program_name).is_some_and(is_agent) {
         Role::KnownAgent
     } else if names.clone().any(|name| known::wrapper(name).is_some()) {
         Role::Wrapper
-    } else if is(known::SHELLS) && inline_script(&process.argv).is_some_and(|script| !has_loop(script)) {
+    } else if is(known::SHELLS)
+        && inline_script(&process.argv).is_some_and(|script| !has_loop(script, loop_closer, NESTED_EVALS))
+    {
         Role::PlainShell
     } else {
         Role::Other
@@ -147,10 +153,15 @@ fn inline_script(argv: &[Text]) -> Option<&[u8]> {
     words.find(|word| !is_flag(word))
 }
 
-fn has_loop(script: &[u8]) -> bool {
-    script
-        .split(|byte| byte.is_ascii_whitespace() || b";&|('\"".contains(byte))
-        .any(|word| matches!(word, b"for" | b"while" | b"until"))
+/// Looks for `closer`, the word that ends a loop, in a command's place. Agents wrap their commands in an `eval`.
+fn has_loop(script: &[u8], closer: &str, evals_left: u8) -> bool {
+    let is_loop = |words: &Vec<OsString>| match words.split_first() {
+        Some((first, rest)) if first == "eval" && evals_left > 0 => {
+            has_loop(rest.join(" ".as_ref()).as_bytes(), closer, evals_left - 1)
+        }
+        _ => words.first().is_some_and(|first| first == closer),
+    };
+    script.windows(closer.len()).any(|text| text == closer.as_bytes()) && shell_commands(script).iter().any(is_loop)
 }
 
 #[cfg(test)]
@@ -178,6 +189,21 @@ mod tests {
         ]);
         assert_ne!(lineage.get(3).command, lineage.get(5).command);
         assert!(lineage.get(1).is_agent && !lineage.get(3).is_agent);
+    }
+
+    #[test]
+    fn only_a_real_loop_joins_a_scripts_commands() {
+        for (script, is_joined) in [
+            ("rm a; rm b; echo waiting for it", false),
+            ("rm a; rm b; git commit -m 'for a while; done' # until then", false),
+            ("python3 <<E\nfor x in y: pass\nE\nrm a; rm b; echo done", false),
+            ("ls | while read f; do rm $f; done >log", true),
+            ("(until rm a\ndo rm b\ndone)", true),
+            ("source env && eval 'for f in a b; do rm $f; done' < /dev/null && pwd", true),
+        ] {
+            let lineage = lineage(&[(0, &["bash", "-c", script]), (1, &["rm", "a"]), (1, &["rm", "b"])]);
+            assert_eq!(lineage.get(2).command == lineage.get(3).command, is_joined, "{script}");
+        }
     }
 
     #[test]
