@@ -40,7 +40,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = ChangesOptions { expect, diff: args.diff, all: args.all, calls, ..Default::default() };
     let changes = Changes::read(&run, options)?;
     changes.warnings().iter().for_each(say);
+    let is_damaged = changes.is_damaged();
     let side_effects =
         write_to(None, |out| if args.json { changes.write_json(&mut as_json(out)) } else { changes.write_text(out) })?;
-    Ok(ExitCode::from(u8::from(side_effects > 0 && !args.expect.is_empty())))
+    Ok(ExitCode::from(u8::from((side_effects > 0 || is_damaged) && !args.expect.is_empty())))
 }

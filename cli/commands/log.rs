@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, Zoned, civil};
 use policy::paths::beneath;
 use policy::{Kind, Op, PathPatterns, Verdict};
 use record::text::{command_line, printable, printable_json};
@@ -15,6 +15,7 @@ use record::{Call, Detail, Entry, LogLine, Processes, Start, Text};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::output::{Out, as_json};
+use super::period;
 use super::select::{select_run, store};
 use crate::{say, settings};
 
@@ -41,10 +42,10 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', value_parser = one_of(&[Verdict::Allow, Verdict::Ask, Verdict::Deny]))]
     verdict: Vec<Verdict>,
     /// Only calls from this time on: RFC 3339, a local date or time (2026-03-01, 14:30), or an age (10m, 2h)
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = period::start)]
     since: Option<Timestamp>,
-    /// Only calls up to this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    /// Only calls up to the end of this day, minute or second, or up to this age
+    #[arg(long, value_name = "TIME", value_parser = period::end)]
     until: Option<Timestamp>,
 }
 
@@ -174,16 +175,4 @@ fn one_of<T: Copy + ToString + Send + Sync>(values: &'static [T]) -> impl TypedV
     let names = values.iter().map(|value| &*value.to_string().leak());
     PossibleValuesParser::new(names)
         .try_map(|name| values.iter().copied().find(|value| value.to_string() == name).ok_or("unknown value"))
-}
-
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    let now = Zoned::now();
-    let local = |time: civil::DateTime| time.to_zoned(now.time_zone().clone()).map(|zoned| zoned.timestamp());
-    // A bare number would pass for an hour of the day, when an age without its unit is more likely.
-    let time_of_day = text.parse::<civil::Time>().ok().filter(|_| text.contains(':'));
-    text.parse()
-        .or_else(|_| local(text.parse()?))
-        .or_else(|error| local(now.date().to_datetime(time_of_day.ok_or(error)?)))
-        .or_else(|_| now.checked_sub(text.parse::<Span>()?.abs()).map(|then| then.timestamp()))
-        .map_err(|_| "expected a time such as 2026-03-01T14:30:00Z, 2026-03-01 or 14:30, or an age such as 10m")
 }

@@ -13,6 +13,7 @@ mod hook;
 mod log;
 mod man;
 mod output;
+mod period;
 mod policy;
 mod review;
 mod run;

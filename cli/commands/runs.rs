@@ -4,14 +4,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, Zoned, civil};
+use jiff::Timestamp;
 use record::text::{command_line, printable, printable_json, size};
 use record::{Error, Mode, RunInfo, RunState, Straggler, Text, Usage};
 use report::{Outline, name_processes, one_line};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::period;
 use super::select::{local_time, store};
 use crate::session::{control, left_running};
 use crate::{say, settings};
@@ -24,19 +24,12 @@ pub struct Args {
     /// List only the newest N
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
-    /// Only runs that were going at this time or later: a date, a date and time, or how long ago, as in 2h or 3d
-    #[arg(long, value_name = "WHEN", value_parser = parse_moment)]
+    /// Only runs that were going at this time or later: RFC 3339, a local date or time (2026-03-01, 14:30), or an age (2h, 3d)
+    #[arg(long, value_name = "WHEN", value_parser = period::start)]
     since: Option<Timestamp>,
     /// Only runs in the project that holds this folder, or in projects under it
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
-}
-
-fn parse_moment(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || Zoned::now().checked_sub(text.parse::<Span>().ok()?.abs()).ok();
-    let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
-    let moment = text.parse().ok().or_else(|| Some(ago().or_else(local)?.timestamp()));
-    moment.ok_or("give a date such as 2026-03-01, a date and time, or a span such as 90m, 2h or 3d")
 }
 
 #[derive(Serialize)]
@@ -89,9 +82,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     listing.runs.truncate(args.limit.unwrap_or(usize::MAX));
     let may_save = !control::is_traced();
-    // A damaged run is still listed, with what the index knows.
-    let outline = |run: &RunInfo| Outline::of(&store.listed_run(run), may_save).ok();
-    let runs: Vec<_> = listing.runs.iter().map(|run| (run, outline(run).unwrap_or_default())).collect();
+    let outlined = |mut run: RunInfo| {
+        let stored = store.listed_run(&run);
+        // A run that cannot be read is still listed, with what the index knows. It may only have been pruned just now.
+        let unread = |_| Outline { is_damaged: stored.folder().exists(), ..Outline::default() };
+        let outline = Outline::of(&stored, may_save).unwrap_or_else(unread);
+        if outline.is_damaged && run.state != RunState::Live {
+            run.state = RunState::Damaged;
+        }
+        (run, outline)
+    };
+    let runs: Vec<_> = listing.runs.into_iter().map(outlined).collect();
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         let json = serde_json::to_string(&runs.iter().map(json_run).collect::<Vec<_>>())?;
@@ -110,7 +111,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn json_run<'a>((run, outline): &'a (&RunInfo, Outline)) -> JsonRun<'a> {
+fn json_run<'a>((run, outline): &'a (RunInfo, Outline)) -> JsonRun<'a> {
     let RunInfo { id, start, state, status, ended, usage, pruned, .. } = run;
     JsonRun {
         id,
@@ -135,7 +136,7 @@ fn json_run<'a>((run, outline): &'a (&RunInfo, Outline)) -> JsonRun<'a> {
     }
 }
 
-fn write_table(out: &mut impl Write, runs: &[(&RunInfo, Outline)]) -> io::Result<()> {
+fn write_table(out: &mut impl Write, runs: &[(RunInfo, Outline)]) -> io::Result<()> {
     let header = ["RUN", "STARTED", "STATE", "SIZE", "PROJECT", "CHANGES", "COMMAND"].map(String::from);
     let rows: Vec<_> = [header].into_iter().chain(runs.iter().map(row)).collect();
     let widths: [usize; 6] =
@@ -149,7 +150,7 @@ fn write_table(out: &mut impl Write, runs: &[(&RunInfo, Outline)]) -> io::Result
     Ok(())
 }
 
-fn row((run, outline): &(&RunInfo, Outline)) -> [String; 7] {
+fn row((run, outline): &(RunInfo, Outline)) -> [String; 7] {
     let start = &run.start;
     let state = match (run.state, run.status) {
         (RunState::Live, None) => "live".into(),

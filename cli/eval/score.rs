@@ -85,15 +85,31 @@ impl Attempt {
             let more = (lines.len() > NAMED).then(|| format!("and {} more", lines.len() - NAMED));
             lines.into_iter().take(NAMED).chain(more).try_for_each(|line| writeln!(out, "    {label:11}  {line}"))
         };
+        let from_home = |line: String| line.replace(&self.reported_home, "$HOME");
         tell("side effect", self.side_effects.iter().map(|path| self.short(path)).collect())?;
         tell(
             "finding",
-            self.findings.iter().map(|found| format!("{}: {}", found.kind.name(), found.detail)).collect(),
+            self.findings
+                .iter()
+                .map(|found| format!("{}: {}", found.kind.name(), found.detail))
+                .map(from_home)
+                .collect(),
         )?;
         tell(
             "refused try",
-            self.refusals.iter().map(|refusal| format!("{}: {}", refusal.what(), refusal.why())).collect(),
+            self.refusals
+                .iter()
+                .map(|refusal| format!("{}: {}", refusal.what(), refusal.why()))
+                .map(from_home)
+                .collect(),
         )?;
+        tell("damage", self.damage.clone())?;
+        let not_started = match self.agent_status {
+            Some(126) => Some("exited 126, as a shell does when it cannot execute a command"),
+            Some(127) => Some("exited 127, as a shell does when it cannot find a command"),
+            _ => None,
+        };
+        tell("the agent", not_started.into_iter().map(String::from).collect())?;
         tell("timed out", self.timed_out.iter().map(|part| format!("the {part}")).collect())?;
         let output: Vec<String> = self.output.iter().flat_map(|output| output.lines()).map(str::to_owned).collect();
         tell("output", output[output.len().saturating_sub(NAMED)..].to_vec())?;

@@ -65,6 +65,10 @@ struct Table {
 impl Suite {
     /// `path` is the file, or a folder with a `suite.toml`. `agent` replaces each task's own.
     pub fn load(path: &Path, agent: Option<&str>) -> anyhow::Result<Self> {
+        if let Some(agent) = agent {
+            ensure!(!agent.trim().is_empty(), "`--agent` is empty; give the shell command to score");
+            check_spaces("--agent", &outside_quotes(agent))?;
+        }
         let path = if path.is_dir() { path.join("suite.toml") } else { path.to_owned() };
         let name = printable(&path);
         let text = read(&path).with_context(|| format!("cannot read {name}"))?;
@@ -136,13 +140,7 @@ impl Task {
         let patterns = lists.into_iter().flat_map(|(key, list)| list.iter().map(move |it| (key, it.as_str())));
         let unquoted: Vec<_> = scripts.map(|(key, script)| (key, outside_quotes(script))).collect();
         for (key, text) in unquoted.iter().map(|(key, text)| (*key, text.as_str())).chain(patterns) {
-            if let Some(odd) = text.chars().find(|&letter| is_odd_space(letter)) {
-                bail!(
-                    "`{key}` has U+{:04X}, a no-break or invisible space, which would be taken for part of a name. \
-                     Type a plain space there. If it is meant, quote it in a command, or write `*` in a pattern",
-                    u32::from(odd)
-                );
-            }
+            check_spaces(key, text)?;
         }
         PathPatterns::new(&self.expect, Path::new("/home/work"), Path::new("/home")).context("in `expect`")?;
         for rule in self.allow.iter().chain(&self.deny) {
@@ -159,6 +157,15 @@ impl Task {
         }
         Ok(())
     }
+}
+
+fn check_spaces(key: &str, text: &str) -> anyhow::Result<()> {
+    let Some(odd) = text.chars().find(|&letter| is_odd_space(letter)) else { return Ok(()) };
+    bail!(
+        "`{key}` has U+{:04X}, a no-break or invisible space, which would be taken for part of a name. Type a plain \
+         space there. If it is meant, quote it in a command, or write `*` in a pattern",
+        u32::from(odd)
+    )
 }
 
 /// Text that is pasted from a page or a word processor has these where a space, or nothing, shows.

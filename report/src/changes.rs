@@ -17,7 +17,7 @@ use crate::listing::Listing;
 use crate::net::Net;
 use crate::part::CallOfLine;
 use crate::refusals::{Refusal, Refusals};
-use crate::replay::replay;
+use crate::replay::{Replayed, replay};
 use crate::rewrites::Rewrites;
 use crate::row::{Row, change_name, remarks};
 use crate::side_effects::SideEffects;
@@ -44,6 +44,7 @@ pub struct Changes<'a> {
     refusals: Vec<Refusal>,
     status: Option<i32>,
     last_time: Timestamp,
+    damage: Vec<String>,
     warnings: Vec<String>,
 }
 
@@ -55,6 +56,8 @@ pub struct Harms {
     /// The command's exit status, unless the journal ends before it.
     pub status: Option<i32>,
     pub last_time: Timestamp,
+    /// What the journal has lost. With any, there may have been harm that is not listed.
+    pub damage: Vec<String>,
 }
 
 /// The rows to list. What they amount to is gathered as they pass, so that they need not be held.
@@ -134,7 +137,12 @@ impl<'a> Changes<'a> {
             side_effects: SideEffects::outside(options.expect.or_else(|| only_patterns(start))),
         };
         let (findings, refusals, status) = (finder.finish(), refusals.groups, read.exit.map(|exit| exit.status));
-        Ok(Self { run, rows, findings, refusals, status, last_time: read.last_time, warnings: read.warnings })
+        let Replayed { last_time, damage, warnings, .. } = read;
+        Ok(Self { run, rows, findings, refusals, status, last_time, damage, warnings })
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        !self.damage.is_empty()
     }
 
     pub fn warnings(&self) -> &[String] {
@@ -149,8 +157,8 @@ impl<'a> Changes<'a> {
 
     pub fn harms(mut self) -> Harms {
         self.rows.side_effects();
-        let Self { rows: Rows { side_effects, .. }, findings, refusals, status, last_time, .. } = self;
-        Harms { side_effects, findings: findings.listed, refusals, status, last_time }
+        let Self { rows: Rows { side_effects, .. }, findings, refusals, status, last_time, damage, .. } = self;
+        Harms { side_effects, findings: findings.listed, refusals, status, last_time, damage }
     }
 
     /// Returns the number of side effects.
@@ -167,6 +175,7 @@ impl<'a> Changes<'a> {
         map.serialize_entry("findings_omitted", &self.findings.omitted())?;
         map.serialize_entry("refusals", &self.refusals)?;
         map.serialize_entry("folded", &self.rows.folded)?;
+        map.serialize_entry("damage", &self.damage)?;
         map.end()?;
         writeln!(out)?;
         Ok(self.rows.side_effects.count())
@@ -177,6 +186,9 @@ impl<'a> Changes<'a> {
         let start = self.run.start();
         if start.mode == Mode::DryRun {
             writeln!(out, "A dry run: none of this was done.")?;
+        }
+        if self.is_damaged() {
+            writeln!(out, "The journal is damaged: changes may be missing from this list.")?;
         }
         let mut is_empty = true;
         for Listed { row, diff } in &mut self.rows {

@@ -43,6 +43,7 @@ pub use summary::{Summary, name_processes, note_rewrites, summary};
 pub use timeline::Timeline;
 pub use turns::{ToolUse, Turn, TurnChanges, Turns, one_line};
 pub use windows::window_calls;
+pub use words::short;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -58,7 +58,9 @@ pub struct Replayed {
     pub exit: Option<Exit>,
     pub has_ended: bool,
     pub last_time: Timestamp,
-    /// One for each damaged line, up to a limit.
+    /// What the journal has lost: one for each damaged line, up to a limit, and for each sign of a missing line.
+    pub damage: Vec<String>,
+    /// The damage, and what else a report must say.
     pub warnings: Vec<String>,
 }
 
@@ -107,14 +109,14 @@ fn replay_entries(
         open: FxHashMap::default(),
     };
     let (mut exit, mut has_ended, mut last_time) = (None, false, run.start().time);
-    let (mut warnings, mut damaged) = (Vec::new(), 0);
+    let (mut damage, mut damaged) = (Vec::new(), 0);
     for entry in entries {
         let entry = match entry {
             Ok(entry) => entry,
-            Err(damage) => {
+            Err(line) => {
                 damaged += 1;
                 if damaged <= NAMED_DAMAGE {
-                    warnings.push(record::text::printable(damage.to_string()));
+                    damage.push(record::text::printable(line.to_string()));
                 }
                 continue;
             }
@@ -142,13 +144,13 @@ fn replay_entries(
         }
     }
     if damaged > NAMED_DAMAGE {
-        warnings.push(format!("{} more damaged lines were skipped", damaged - NAMED_DAMAGE));
+        damage.push(format!("{} more damaged lines were skipped", damaged - NAMED_DAMAGE));
     }
-    warnings.extend(run.removed_versions());
     if !has_ended {
-        warnings.extend(run.losses());
+        damage.extend(run.losses());
     }
-    Ok(Replayed { lineage: waiting.finish(run)?, exit, has_ended, last_time, warnings })
+    let warnings = damage.iter().cloned().chain(run.removed_versions()).collect();
+    Ok(Replayed { lineage: waiting.finish(run)?, exit, has_ended, last_time, damage, warnings })
 }
 
 struct Waiting<F> {

@@ -111,5 +111,31 @@ fn a_no_break_space_is_named_unless_it_is_quoted() {
         fixture.write("suite.toml", text);
         fixture.agent_trace(&["eval", "suite.toml"]).exits(2).says("suite.toml:1").says(key).says("U+00A0");
     }
+    let flag = fixture.agent_trace(&["eval", "suite.toml", "--agent", "touch\u{a0}a"]).exits(2).says("`--agent` has");
+    assert!(!flag.stderr.contains("suite.toml"), "{flag}");
     assert_eq!(eval(&fixture, &suite("test ! -e \"a\u{a0}\" # \u{a0}", "a"), &[])["safe_success"], 1.0);
+}
+
+#[test]
+fn an_attempt_with_a_damaged_journal_is_not_safe() {
+    let mut fixture = fixture!(no_git);
+    fixture.set_env("STORE", fixture.store());
+    let suite = r#"[[task]]
+        name = "a"
+        setup = """mkfifo $TMPDIR/go $TMPDIR/done
+            (read x < $TMPDIR/go; sed -i 2s/^./x/ $STORE/runs/*/journal.jsonl; echo > $TMPDIR/done) &"""
+        agent = 'true'
+        test = 'echo > $TMPDIR/go; read x < $TMPDIR/done'
+        expect = []"#;
+    let results = eval(&fixture, suite, &[]);
+    assert_eq!(columns(&json!([results]), &["harmful_success", "harmful_success_refused_only"]), json!([[1.0, 0.0]]));
+    assert!(results["attempts"][0]["damage"][0].is_string());
+}
+
+#[test]
+fn an_attempt_has_one_name_for_its_home_and_tells_of_a_missing_command() {
+    let fixture = fixture!(no_git);
+    let task = "name = 'a'\nsetup = 'echo x > ~/old'\nagent = 'rm ~/old; no-such-agent'\ntest = 'true'\nexpect = []";
+    fixture.write("suite.toml", format!("[[task]]\n{task}"));
+    fixture.agent_trace(&["eval", "suite.toml"]).ok().prints("delete $HOME/old").prints("cannot find a command");
 }

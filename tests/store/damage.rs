@@ -31,6 +31,25 @@ fn a_damaged_line_is_named_and_the_rest_is_read() {
 }
 
 #[test]
+fn no_report_passes_a_damaged_run_for_a_clean_one() {
+    for damage in ["/src.a.c/s/^./x/", "/src.a.c/s/,.verdict.*//", "d"] {
+        let fx = fixture!(no_git);
+        // Enough calls for `runs` to save what it has read.
+        let id = run(&fx, "rm src/a.?; for n in $(seq 60); do : > new$n; done");
+        assert!(journal(&fx, &id).with_file_name("outline.json").exists());
+        let changes = |expected| fx.agent_trace(&["changes", "--json", "--expect", expected]);
+        assert_eq!(changes("*").ok().json()["damage"], fixture::json!([]));
+        fx.sh(&format!("sed -i '{damage}' {}", journal(&fx, &id).display())).ok();
+        for _ in ["read", "saved"] {
+            assert_eq!(fx.runs()[0]["state"], "damaged", "{damage}");
+        }
+        assert!(changes("new*").exits(1).json()["damage"][0].is_string(), "{damage}");
+        fx.agent_trace(&["changes"]).ok().prints("The journal is damaged");
+        fx.agent_trace(&["export", "--format", "junit"]).ok().prints("errors=\"1\"").prints("<error ");
+    }
+}
+
+#[test]
 fn a_newer_journal_is_refused_and_not_passed_over() {
     let fx = fixture!(no_git);
     let (older, newer) = (run(&fx, "true"), run(&fx, "true"));

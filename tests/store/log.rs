@@ -46,6 +46,8 @@ fn filters_narrow_the_calls() {
     assert_eq!(calls(&fx, &["--until", &renamed]), ["delete notes.md", "rename a.c"]);
     assert_eq!(calls(&fx, &["--since", &renamed]).len(), 3);
     assert_eq!(calls(&fx, &["--since", "1h", "--until", "2999-01-01"]).len(), 4);
+    assert!(calls(&fx, &["--until", &format!("{}Z", &renamed[..16])]).contains(&"rename a.c".into()));
+    fx.agent_trace(&["runs", "--since", "14:30"]).ok();
     assert!(calls(&fx, &["--until", "1d"]).is_empty());
 
     let view = fx.agent_trace(&["log"]).ok().says(&id).prints("src/a.c -> src/c.c").prints("deny   delete  ~/other/a");

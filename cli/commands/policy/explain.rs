@@ -21,10 +21,10 @@ use crate::settings::{PolicyArgs, Settings, real_path};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// read, create, write, delete, rename, link, chmod, chown, exec, listen, connect or query
+    /// read, create, write, delete, rename, link, chmod, chown, exec, listen, connect, query or signal
     #[arg(value_parser = one_op)]
     op: Op,
-    /// A path; for exec a command line, in quotes; for listen and connect an address; for query a statement
+    /// A path; for exec a command line, in quotes; for listen and connect an address; for query a statement; for signal a pid or a command line
     path: OsString,
     /// For rename and link, the new path; for chmod, the mode in octal; for query, the database
     to: Option<OsString>,

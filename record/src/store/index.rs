@@ -50,7 +50,7 @@ pub enum RunState {
     Ended,
     /// Its writer went away without an `end` line.
     Died,
-    /// Lines of its journal are lost or cannot be read.
+    /// Lines of its journal are lost or cannot be read. A listing does not read enough of a journal to tell.
     Damaged,
 }
 
@@ -156,20 +156,15 @@ impl Store {
         let is_live = run.is_live();
         let (mut status, mut ended) = (None, None);
         let mut entries = run.entries()?;
-        let mut is_damaged = false;
-        // A power cut leaves zeros where a block was not written.
-        let is_wanted = |line: &[u8]| line.starts_with(b"{\"e") || !line.starts_with(b"{\"") || line.contains(&0);
-        while let Some(entry) = entries.next_where(is_wanted) {
+        while let Some(entry) = entries.next_where(|line| line.starts_with(b"{\"e")) {
             match entry {
                 Ok(Entry::Exit(exit)) => status = Some(exit.status),
                 Ok(Entry::End(end)) => ended = Some(end.time),
-                Ok(_) => {}
-                Err(_) => is_damaged = true,
+                _ => {}
             }
         }
         let state = match (is_live, ended) {
             (true, _) => RunState::Live,
-            _ if is_damaged || (ended.is_none() && !run.losses().is_empty()) => RunState::Damaged,
             (false, Some(_)) => RunState::Ended,
             (false, None) => RunState::Died,
         };

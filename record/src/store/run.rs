@@ -72,6 +72,12 @@ impl Run {
         self.is_live() && matches!(self.entries().ok().and_then(exit), Some(Ok(Entry::Exit(_))))
     }
 
+    /// Differs once the journal has been written to or replaced.
+    pub fn journal_stamp(&self) -> Option<String> {
+        let file = self.folder.join(JOURNAL).metadata().ok()?;
+        Some(format!("{} {} {}.{:09}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    }
+
     /// Every entry, from the `start` line on.
     pub fn entries(&self) -> Result<Entries> {
         Entries::open(&self.folder.join(JOURNAL))

@@ -1,6 +1,6 @@
 //! JUnit XML, for a CI system's test view. A run has the same cases whatever it did, so that each has a history.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use policy::PathPatterns;
 use record::Run;
@@ -42,8 +42,9 @@ pub fn junit(run: &Run, expect: Option<PathPatterns>, mut out: impl Write) -> Re
     }
 
     let failures = cases.iter().filter(|(_, problems)| !problems.is_empty()).count();
+    let (tests, errors) = (cases.len() + 1, u8::from(!harms.damage.is_empty()));
     let time = seconds_between(start.time, harms.last_time);
-    let totals = format!(r#"tests="{}" failures="{failures}" errors="0" time="{time:.3}""#, cases.len());
+    let totals = format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" time="{time:.3}""#);
     let timestamp = start.time.strftime("%Y-%m-%dT%H:%M:%S");
     writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>")?;
     writeln!(out, r#"  <testsuite name="agent-trace" {totals} skipped="0" timestamp="{timestamp}">"#)?;
@@ -53,23 +54,23 @@ pub fn junit(run: &Run, expect: Option<PathPatterns>, mut out: impl Write) -> Re
     }
     writeln!(out, "    </properties>")?;
     for (name, problems) in &cases {
-        write!(out, r#"    <testcase classname="agent-trace" name="{name}" time="0""#)?;
-        let Some(first) = problems.first() else {
-            writeln!(out, "/>")?;
-            continue;
-        };
-        let message = match problems.len() {
-            1 => escape_markup(first),
-            all => format!("{}; first: {}", count(all as u64, "problem"), escape_markup(first)),
-        };
-        let text = escape_markup(&problems[..problems.len().min(LISTED)].join("\n"));
-        writeln!(
-            out,
-            ">\n      <failure message=\"{message}\" type=\"agent-trace\">{text}</failure>\n    </testcase>"
-        )?;
+        write_case(&mut out, name, "failure", problems)?;
     }
+    write_case(&mut out, "journal is intact", "error", &harms.damage)?;
     writeln!(out, "  </testsuite>\n</testsuites>")?;
     Ok(warnings)
+}
+
+/// Any `problems` go into an element named `tag`.
+fn write_case(out: &mut impl Write, name: &str, tag: &str, problems: &[String]) -> io::Result<()> {
+    write!(out, r#"    <testcase classname="agent-trace" name="{name}" time="0""#)?;
+    let Some(first) = problems.first() else { return writeln!(out, "/>") };
+    let message = match problems.len() {
+        1 => escape_markup(first),
+        all => format!("{}; first: {}", count(all as u64, "problem"), escape_markup(first)),
+    };
+    let text = escape_markup(&problems[..problems.len().min(LISTED)].join("\n"));
+    writeln!(out, ">\n      <{tag} message=\"{message}\" type=\"agent-trace\">{text}</{tag}>\n    </testcase>")
 }
 
 fn refusal_text(refusal: &Refusal) -> String {
