@@ -4,7 +4,7 @@ use crate::builtin::Builtin;
 use crate::known::OnlyIf;
 use crate::own_state::{is_own_state, is_self_update};
 use crate::paths::{beneath, last_name};
-use crate::places::{Holds, Location, Secret, Zone, is_template};
+use crate::places::{Holds, Location, Secret, Zone, edited_name, is_template};
 use crate::touch::{How, Touch};
 use crate::{Actor, Facts, Keep, Kind, Need, Op, Place};
 
@@ -141,7 +141,7 @@ impl<'a> PlacedTouch<'a> {
 
     pub(crate) fn default(&self) -> Result<Builtin, Need> {
         let Touch { op, kind, is_own, .. } = self.touch;
-        if let Some(secret) = self.secret.filter(|_| !is_own) {
+        if let Some(secret) = self.secret.filter(|_| !is_own && !self.deletes_editors_backup()) {
             if !self.is_by_one_of(self.location.credentials().map_or(secret.owners(), |it| it.owners))? {
                 return Ok(SECRET);
             }
@@ -174,6 +174,11 @@ impl<'a> PlacedTouch<'a> {
             return Ok(builtin);
         }
         self.default_for_old_file()
+    }
+
+    /// As `rm *~` and `make clean` do. It shows no value, and undo brings the file back.
+    fn deletes_editors_backup(&self) -> bool {
+        self.touch.op == Op::Delete && edited_name(last_name(self.touch.path)).is_some()
     }
 
     fn default_for_old_file(&self) -> Result<Builtin, Need> {

@@ -135,3 +135,14 @@ fn explain_tells_who_gets_what() {
     explain("read .env --by 'python3 -c 0'").prints("ask");
     explain("write .env --append").prints("allow");
 }
+
+#[test]
+fn a_search_shows_no_value_from_a_backup() {
+    let fixture = fixture!();
+    for name in [".env~", "#.env#", ".env copy", "prod.env (1)", "~/.aws/credentials.bak"] {
+        fixture.write(name, ENV);
+    }
+    let run = fixture.guarded_with(MASK, "grep -r TOKEN . ~/.aws || true; rm .env~").ok();
+    assert!(!run.stdout.contains("s3cr3t"), "{run}");
+    assert_eq!(run.stdout.matches("TOKEN=value-masked").count(), 4, "{run}");
+}

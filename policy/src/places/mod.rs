@@ -16,7 +16,7 @@ use hashbrown::HashMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 pub use build::{Layout, xdg_home};
-pub(crate) use secrets::Secret;
+pub(crate) use secrets::{Secret, edited_name};
 pub use secrets::{holds_secret, is_env_file};
 
 use crate::known::{self, Credentials, NameFilter, matches_any};
@@ -154,6 +154,11 @@ impl Places {
             if let Some((_, marked)) = node.secret_prefixes.iter().find(|(start, _)| name.starts_with(start)) {
                 location.marked_secret = Some(*marked);
             }
+            if rest.is_empty() {
+                let mut originals = secrets::with_originals(name).skip(1);
+                location.marked_secret =
+                    location.marked_secret.or_else(|| originals.find_map(|name| node.children.get(name)?.secret));
+            }
             let Some(child) = child.filter(|_| location.zone != Zone::Store) else { return location };
             location.marked_secret = child.secret.or(location.marked_secret);
             node = child;
@@ -164,7 +169,7 @@ impl Places {
 
     pub(crate) fn may_be_secret(&self, name: &[u8]) -> bool {
         Secret::by_name(name).is_some()
-            || self.secret_names.contains(name)
+            || secrets::with_originals(name).any(|name| self.secret_names.contains(name))
             || self.secret_name_starts.iter().any(|start| name.starts_with(start))
     }
 }

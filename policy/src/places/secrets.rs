@@ -2,10 +2,14 @@
 
 use std::sync::LazyLock;
 
-use super::Owners;
 use super::content::{holds_private_key, holds_token};
+use super::{Marked, Owners};
 use crate::known::{self, Credentials, NameFilter, OnlyIf, matches_any};
 use crate::paths::is_one_of;
+
+const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template"];
+/// A number may follow each, so the empty one stands for a number alone.
+const BACKUP_WORDS: &[&str] = &["", "backup", "bak", "bk", "bkp", "copy", "old", "orig", "save"];
 
 /// Every trapped open is asked about.
 static LISTED: LazyLock<NameFilter> = LazyLock::new(|| {
@@ -21,14 +25,7 @@ pub(crate) enum Secret {
 
 impl Secret {
     pub(crate) fn by_name(name: &[u8]) -> Option<Self> {
-        if LISTED.may_match(name) && matches_any(known::SSH_KEYS, name) {
-            return Some(Self::SshKey);
-        }
-        if let Some(credentials) = credentials_named(name) {
-            return Some(if credentials.are_env_files { Self::EnvFile } else { Self::Credentials(credentials.owners) });
-        }
-        let is_env = name.ends_with(b".env") || name.starts_with(b".env.") || name == b".envrc";
-        (is_env && !is_template(name) && !matches_any(known::NOT_ENV_FILES, name)).then_some(Self::EnvFile)
+        with_originals(name).find_map(secret_named).map(|(secret, _)| secret)
     }
 
     pub(crate) fn owners(self) -> Owners {
@@ -41,10 +38,55 @@ impl Secret {
 }
 
 pub(super) fn credentials_named(name: &[u8]) -> Option<&'static Credentials> {
-    if !LISTED.may_match(name) {
+    with_originals(name).find_map(secret_named)?.1
+}
+
+fn secret_named(name: &[u8]) -> Option<Marked> {
+    if LISTED.may_match(name) {
+        if matches_any(known::SSH_KEYS, name) {
+            return Some((Secret::SshKey, None));
+        }
+        if let Some(it) = known::CREDENTIALS.iter().find(|it| matches_any(it.names, name) && !is_template(name)) {
+            return Some((if it.are_env_files { Secret::EnvFile } else { Secret::Credentials(it.owners) }, Some(it)));
+        }
+    }
+    let is_env = name.ends_with(b".env") || name.starts_with(b".env.") || is_env_variant(name);
+    (is_env && !is_template(name) && !matches_any(known::NOT_ENV_FILES, name)).then_some((Secret::EnvFile, None))
+}
+
+/// `.envrc`, `.envrc.local` and `.env-prod`, but not `.env_sample` or `.environment`.
+fn is_env_variant(name: &[u8]) -> bool {
+    let Some(rest) = name.strip_prefix(b".envrc").or_else(|| name.strip_prefix(b".env")) else { return false };
+    let marks_template = |word: &[u8]| is_one_of(word, TEMPLATE_WORDS) || is_one_of(word, &["dist", "tpl", "tmpl"]);
+    rest.first().is_none_or(is_separator) && !rest.split(is_separator).any(marks_template)
+}
+
+fn is_separator(byte: &u8) -> bool {
+    b".-_ (~".contains(byte)
+}
+
+/// `name`, then each name that it may be a backup of: `a.bak.1`, `a.bak`, `a`.
+pub(super) fn with_originals(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::successors(Some(name), |name| edited_name(name).or_else(|| copied_name(name)))
+}
+
+/// The `a` of an editor's `a~` or `#a#`.
+pub(crate) fn edited_name(name: &[u8]) -> Option<&[u8]> {
+    match name {
+        [b'#', original @ .., b'#'] | [original @ .., b'~'] => Some(original),
+        _ => None,
+    }
+}
+
+/// The `a` of `a.bak`, `a_old2`, `a - Copy`, `a (1)` or `a.20240131`.
+fn copied_name(name: &[u8]) -> Option<&[u8]> {
+    let name = name.strip_suffix(b")").unwrap_or(name);
+    let (start, word) = name.split_at(name.iter().rposition(is_separator)? + 1);
+    let letters = &word[..word.iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |last| last + 1)];
+    if word.is_empty() || !BACKUP_WORDS.iter().any(|it| letters.eq_ignore_ascii_case(it.as_bytes())) {
         return None;
     }
-    known::CREDENTIALS.iter().find(|it| matches_any(it.names, name)).filter(|_| !is_template(name))
+    Some(&start[..=start.iter().rposition(|byte| !is_separator(byte))?])
 }
 
 impl OnlyIf {
@@ -71,7 +113,7 @@ pub fn is_env_file(name: &[u8]) -> bool {
 /// `.env.example`, `.env.local.sample`, `template.env`.
 pub(super) fn is_template(name: &[u8]) -> bool {
     let stem = name.strip_suffix(b".env").unwrap_or(name);
-    stem.rsplit(|&byte| byte == b'.').next().is_some_and(|last| is_one_of(last, &["example", "sample", "template"]))
+    stem.rsplit(|&byte| byte == b'.').next().is_some_and(|last| is_one_of(last, TEMPLATE_WORDS))
 }
 
 /// A key can have any name, so in `~/.ssh` every file is one but those that are known to be something else.

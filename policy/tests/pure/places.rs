@@ -276,3 +276,36 @@ fn only_restricted_names_need_a_look() {
     assert!(policy.traps_reads());
     assert!(!World::with_flags(&[(Verdict::Allow, "read:/")]).policy().traps_reads());
 }
+
+#[test]
+fn a_backup_of_a_secret_is_one_too() {
+    check(
+        &World::default(),
+        "read .env~ => ask secret
+        read #.env# => ask secret
+        read prod.env.~2~ => ask secret
+        read prod.env.bak.2024-01-31 => ask secret
+        read .env-prod => ask secret
+        read .env_local => ask secret
+        read .envrc.local => ask secret
+        read .env.key.bak => ask secret
+        read id_rsa_OLD2 => ask secret
+        read .npmrc.orig => ask secret
+        read ~/.aws/credentials.bak => ask secret
+        read ~/.kube/config(1) => ask secret
+        read ~/.kube/config.bak by kubectl => allow own-program
+        read ~/.aws/config.bak => allow
+        read config.bak => allow
+        read id_rsa.pub.bak => allow
+        read .env-example => allow
+        read .env_sample~ => allow
+        read .envrc.example => allow
+        read .environment => allow
+        read go.env.bak => allow
+        read node_modules/a/.env~ => allow
+        delete .env~ => allow @secret +always
+        delete .env~ from=.env => ask secret
+        rename .env~ plain => ask secret
+        delete ~/.aws/credentials~ => ask elsewhere",
+    );
+}
