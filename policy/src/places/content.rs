@@ -4,9 +4,8 @@ const TOKEN_WORDS: [&str; 8] = ["token", "password", "_auth", "authident", "secr
 
 /// Whether a settings file gives a token or a password, even in a comment. `${NPM_TOKEN}` only names one.
 pub(crate) fn holds_token(content: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(content).to_ascii_lowercase();
     // The `:-` of `${NPM_TOKEN:-}` gives it an empty default, and assigns nothing.
-    let text = text.replace(":-}", "}");
+    let text = String::from_utf8_lossy(content).replace(":-}", "}").replace("<![CDATA[", "");
     let is_literal = |value: &str| {
         let value = value.trim_matches([' ', '\t', '"', '\'', ',']);
         !value.is_empty() && !value.starts_with('$') && !is_windows_variable(value)
@@ -18,14 +17,48 @@ pub(crate) fn holds_token(content: &[u8]) -> bool {
             after_key.strip_prefix('>').and_then(|text| text.split_once('<')).filter(|(_, tag)| tag.starts_with('/'));
         after_key.strip_prefix(['=', ':']).or(element.map(|(text, _)| text)).is_some_and(is_literal)
     };
-    let has_password = |address: &str| {
+    let has_login = |(before, address): (&str, &str)| {
         let authority = address.split(['/', ' ']).next().unwrap_or_default();
-        authority.rsplit_once('@').and_then(|(user, _)| user.split_once(':')).is_some_and(|(_, it)| is_literal(it))
+        let login = authority.rsplit_once('@').map_or("", |(login, _)| login);
+        match login.split_once(':').unwrap_or((login, "")) {
+            // A registry takes a token in place of the user's name. `ssh://git@` has none.
+            (user, "") => (before.ends_with("http") || before.ends_with("https")) && is_literal(user),
+            (_, password) => is_literal(password),
+        }
     };
-    text.lines().any(|line| {
+    join_values(&text).lines().map(without_plain_dollar).any(|line| {
+        let line = line.to_ascii_lowercase();
         TOKEN_WORDS.iter().any(|word| line.split(word).skip(1).any(is_assigned))
-            || line.split("://").skip(1).any(has_password)
+            || line.split("://").zip(line.split("://").skip(1)).any(has_login)
     })
+}
+
+/// Moves a value that has a line of its own, as INI, YAML and XML allow, up to its key.
+fn join_values(text: &str) -> String {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let (mut joined, mut above) = (String::new(), "");
+    for line in text.lines().map(str::trim_end).filter(|line| !line.is_empty()) {
+        let value = line.trim_start();
+        let is_key_or_comment = value.ends_with(':') || value.contains(": ") || value.starts_with(['#', ';']);
+        let continues = above.ends_with(['=', ':']) && indent(line) > indent(above) && !is_key_or_comment
+            || above.ends_with('>') && !value.starts_with('<')
+            || value.starts_with("</");
+        joined.extend([if continues { " " } else { "\n" }, value]);
+        above = line;
+    }
+    joined
+}
+
+/// In `password = $ecret` the `$` is part of the password. A reference has braces, quotes or a name in capitals.
+fn without_plain_dollar(line: &str) -> String {
+    let is_plain = |value: &str| {
+        let name = value.trim_start().strip_prefix('$').unwrap_or_default();
+        name.bytes().take_while(u8::is_ascii_alphanumeric).any(|byte| byte.is_ascii_lowercase())
+    };
+    match line.split_once(['=', ':']) {
+        Some((key, value)) if is_plain(value) => format!("{key}={}", value.replacen('$', "", 1)),
+        _ => line.to_owned(),
+    }
 }
 
 /// `%NAME%`, as NuGet writes a reference.
@@ -59,6 +92,12 @@ mod tests {
             "registry=https://me:pw@r.example/",
             "<server><password>a</password></server>",
             "<add key=\"ClearTextPassword\" value=\"a\" />",
+            "index-url = https://a@r.example/simple",
+            "index-url = https://a:@r.example/simple",
+            "[pypi]\npassword =\r\n  a",
+            "[pypi]\npassword = $a",
+            "<password>\n  a\n</password>",
+            "<password><![CDATA[a]]></password>",
         ] {
             assert!(holds_token(text.as_bytes()), "{text}");
         }
@@ -70,6 +109,11 @@ mod tests {
             "[pypi]\nusername = __token__\npassword =\n",
             "<server><password>${env.TOKEN}</password></server>",
             "<add key=\"ClearTextPassword\" value=\"%TOKEN%\" />",
+            "index-url = https://${TOKEN}@r.example/simple\nfind-links = git+ssh://git@r.example/a",
+            "  password =\n  repository = a",
+            "npmScopes:\n  secret-team:\n    npmRegistryServer: https://r.example",
+            "token = \"$npm_token\"\n_authToken=$NPM_TOKEN",
+            "<server>\n<password>\n  ${env.TOKEN}\n</password>\n</server>",
         ] {
             assert!(!holds_token(text.as_bytes()), "{text}");
         }
