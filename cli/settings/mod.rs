@@ -195,6 +195,7 @@ fn warnings(policy: &Policy, lookups: &Lookups, project: Option<&Path>, cwd: &Pa
             warnings.push(format!("{}: no more warnings are shown from here on", rule.label()));
             break;
         }
+        warnings.extend(rule.warning());
         for program in rule.programs().iter().filter(|program| !lookups.is_installed(program)).take(MOST_WARNINGS) {
             warnings.push(format!(
                 "{}: `{}` is not installed, so it matches nothing",

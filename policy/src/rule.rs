@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::commands::spellings;
+use crate::pattern::find_slip;
 use crate::wording::{shown, suggest};
 use crate::{Actor, CommandPattern, Facts, Op, PathPatterns, PatternError, Verdict};
 
@@ -38,6 +39,7 @@ pub struct Rule {
     /// The roots of the run's other projects, which a confined rule does not reach through a symlink either.
     pub(crate) other_projects: Vec<std::path::PathBuf>,
     pub(crate) restricts_first_project: bool,
+    slip: Option<String>,
 }
 
 /// The ops that a word stands for. `all` leaves out those that are not about files, such as `exec`.
@@ -92,6 +94,7 @@ impl Rule {
         let is_relative = |pattern: &String| !pattern.starts_with(['/', '~', '!']);
         Ok(Self {
             restricts_first_project: verdict != Verdict::Allow && patterns_if(on_files).iter().any(is_relative),
+            slip: patterns_if(verdict != Verdict::Allow).iter().find_map(|pattern| find_slip(pattern, on_files)),
             verdict,
             ops,
             paths,
@@ -136,6 +139,11 @@ impl Rule {
         self.restricts_first_project
     }
 
+    /// Says why the rule probably restricts less than it was meant to.
+    pub fn warning(&self) -> Option<String> {
+        self.slip.as_ref().map(|slip| format!("{}: {slip}", self.label))
+    }
+
     pub fn programs(&self) -> &[String] {
         &self.programs
     }
@@ -150,12 +158,12 @@ impl Rule {
 
     pub(crate) fn is_for(&self, actor: &dyn Actor, facts: &dyn Facts) -> bool {
         (self.programs.is_empty() || self.programs.iter().any(|program| facts.is_program(actor, program)))
-            && (self.commands.is_empty() || actor.lineage().any(|argv| any_matches(&self.commands, argv)))
+            && (self.commands.is_empty() || actor.lineage().any(|argv| self.any_matches(&self.commands, argv)))
     }
 
     /// `argv` is the command that starts, or the one that gets a signal.
     pub(crate) fn covers_command(&self, op: Op, argv: &[OsString]) -> bool {
-        self.ops.contains(&op) && any_matches(&self.lines, argv)
+        self.ops.contains(&op) && self.any_matches(&self.lines, argv)
     }
 
     pub(crate) fn covers_name(&self, op: Op, name: &[u8]) -> bool {
@@ -165,8 +173,11 @@ impl Rule {
     pub(crate) fn covers_listen(&self, all_interfaces: bool) -> bool {
         if all_interfaces { self.listens.1 } else { self.listens.0 }
     }
-}
 
-fn any_matches(patterns: &[CommandPattern], argv: &[OsString]) -> bool {
-    spellings(argv).iter().any(|line| patterns.iter().any(|pattern| pattern.matches(line)))
+    /// One more argument must be no way out from under a restriction, nor a way to stretch a permission.
+    fn any_matches(&self, patterns: &[CommandPattern], argv: &[OsString]) -> bool {
+        let matches =
+            if self.verdict == Verdict::Allow { CommandPattern::matches } else { CommandPattern::matches_start };
+        spellings(argv).iter().any(|line| patterns.iter().any(|pattern| matches(pattern, line)))
+    }
 }

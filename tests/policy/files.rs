@@ -98,3 +98,12 @@ fn the_manuals_examples_are_valid() {
         fixture.agent_trace(&["policy", "check", "example.toml"]).ok();
     }
 }
+
+#[test]
+fn a_pattern_with_a_slip_loads_with_a_warning() {
+    let fixture = fixture!(no_git);
+    fixture.write("agent-trace.toml", DENY_NOTES.replace("notes.md", "notes.md,src"));
+    for command in ["-- true", "policy check", "policy check agent-trace.toml"] {
+        fixture.sh(&format!("agent-trace {command}")).ok().says("agent-trace.toml:2: `notes.md,src` is one name");
+    }
+}

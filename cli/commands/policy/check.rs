@@ -56,5 +56,6 @@ fn check_alone(file: &Path, out: &mut impl Write) -> anyhow::Result<()> {
     let base = settings::real_path(path.parent().unwrap_or(&path));
     let config = settings::read_policy(file, author, Anchors { base: &base, home: &settings::home()? })?;
     let config = config.with_context(|| format!("{}: no such file", printable(file)))?;
+    config.rules.iter().filter_map(policy::Rule::warning).for_each(crate::say);
     Ok(writeln!(out, "{}: {}", printable(file), count(config.rules.len() as u64, "rule"))?)
 }

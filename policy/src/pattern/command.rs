@@ -34,6 +34,14 @@ impl CommandPattern {
         }))
     }
 
+    /// Like [`Self::matches`], but more arguments may follow a pattern that has no wildcard.
+    pub(crate) fn matches_start(&self, line: &[u8]) -> bool {
+        match &self.0 {
+            Form::Line(start) => matches!(line.strip_prefix(start.as_slice()), Some([] | [b' ', ..])),
+            _ => self.matches(line),
+        }
+    }
+
     pub fn matches(&self, line: &[u8]) -> bool {
         match &self.0 {
             Form::Program(name) => line.split(|&byte| byte == b' ').next() == Some(name),

@@ -4,10 +4,12 @@ mod command;
 mod glob;
 mod path;
 mod root;
+mod slips;
 mod syntax;
 
 pub use command::CommandPattern;
 pub use path::PathPatterns;
+pub(crate) use slips::find_slip;
 pub use syntax::escape_pattern;
 
 /// A pattern that cannot be read.

@@ -143,3 +143,56 @@ fn listening_on_all_interfaces_asks_when_careful() {
     assert_eq!(verdict(&careful(&[(Allow, "listen:all-interfaces")]), true), Allow);
     assert_eq!(verdict(&careful(&[(Deny, "listen")]), false), Deny);
 }
+
+#[test]
+fn a_restricted_command_may_have_more_arguments_and_an_allowed_one_may_not() {
+    let flags = [(Deny, "exec:npm publish"), (Ask, "exec:git fetch"), (Allow, "exec:git push -f")];
+    let user_file = "rule = [{verdict = 'deny', ops = ['write'], paths = ['a'], commands = ['npm test']}]";
+    check(
+        &World { user_file, ..World::with_flags(&flags) },
+        "exec npm publish => deny
+        exec npm publish --tag next => deny
+        exec npm publisher => allow
+        exec git -C x fetch origin => ask
+        exec git push -f => allow
+        exec git push -f origin main => ask force-push
+        write a by npm test -- x => deny",
+    );
+}
+
+#[test]
+fn a_restriction_that_misses_its_aim_says_why() {
+    let warning =
+        |verdict, flag| agent_trace_policy::Rule::from_flag(verdict, flag, crate::world::anchors()).unwrap().warning();
+    for (flag, cause) in [
+        ("write:{./a.txt,./x}", "inside braces"),
+        ("write:{x,~/p/a.txt}", "inside braces"),
+        ("write:{/etc/a,x}", "inside braces"),
+        ("write:src/{../a,b}", "inside braces"),
+        ("write:a\nb", "line break"),
+        ("write:a\r", "line break"),
+        ("exec:git push\n", "line break"),
+        ("write:src,a.txt", "comma"),
+        ("write:src/m.{h, c}", "space"),
+        ("write:src/m.{h ,c}", "space"),
+        ("write: src", "space"),
+        ("write:src/{", "never closed"),
+        ("write:src/a}", "closes nothing"),
+        ("write:{{a,b},c}", "plain text"),
+    ] {
+        assert!(warning(Deny, flag).is_some_and(|it| it.contains(cause) && !it.contains(['\n', '\r'])), "{flag}");
+        assert_eq!(warning(Allow, flag), None);
+    }
+    for flag in [
+        "write:./{a,b{c,d}}",
+        "write:src{/a,/b}",
+        "write:{.env,.git}",
+        "write:{{name}}/é b ",
+        "write:a\\,b\\{\\x0a",
+        "write:{a,\\ b}",
+        "write:a[,{]",
+        "exec:echo a, {",
+    ] {
+        assert_eq!(warning(Deny, flag), None);
+    }
+}
