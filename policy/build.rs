@@ -28,6 +28,7 @@ const KEYS: &[(&str, &str)] = &[
     ("dependency_folders", "Name"),
     ("devices", "PathTemplate"),
     ("env_loaders", "Name"),
+    ("git_edited_files", "Name"),
     ("git_looking_commands", "Name"),
     ("git_maintenance_commands", "Name"),
     ("git_programs", "Name"),

@@ -16,6 +16,10 @@ impl PlacedTouch<'_> {
         if self.base_place != Place::Git || !matches!(op, Op::Delete | Op::Rename) || self.saves_git_setting() {
             return Ok(false);
         }
+        // An editor may save by renaming over the file, or by renaming it to a backup that it then deletes.
+        if kind == Kind::File && known::matches_any(known::GIT_EDITED_FILES, last_name(path)) {
+            return Ok(false);
+        }
         // A linked worktree's `.git` is a file that only points at the history.
         let unlinks_pointer = (op, kind, how) == (Op::Delete, Kind::File, How::Plain) && last_name(path) == b".git";
         match path.parent().filter(|_| unlinks_pointer && self.location.is_in_project()) {

@@ -119,3 +119,12 @@ fn a_large_repository_gives_the_same_places_folder_by_folder() {
         fixture.log().into_iter().filter(|it| it["op"] == "create").map(|it| it["place"].clone()).collect();
     assert_eq!(places, ["project", "regenerable", "project", "regenerable", "regenerable", "project"]);
 }
+
+#[test]
+fn an_editor_may_save_a_message_by_renaming() {
+    let fixture = fixture!();
+    for editor in ["sed -i", "sed -i.bak", "sed -i.bak"] {
+        let script = format!("GIT_EDITOR='{editor} 1s/^/edited/' git commit -q --allow-empty; git log -1 --format=%s");
+        fixture.guarded(&script).ok().prints("edited");
+    }
+}
