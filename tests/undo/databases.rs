@@ -2,6 +2,7 @@
 
 use fixture::{Fixture, fixture};
 
+use crate::turns::AGENT;
 use crate::{PAUSE, await_pause, redo, resume, run, undo};
 
 fn make_database(fixture: &Fixture) {
@@ -107,5 +108,28 @@ fn a_database_is_neither_moved_nor_removed_from_beside_someone_elses_log() {
         fixture.sh("sqlite3 other.db '.dbconfig no_ckpt_on_close on' 'insert into t values(2)'").ok();
         undo(&fixture, &[]).exits(1).prints("its log, other.db-wal");
         assert_eq!(fixture.sh("sqlite3 other.db 'select count(*) from t'").ok().stdout, "2\n", "{script}");
+    }
+}
+
+#[test]
+fn a_log_never_comes_back_beside_a_database_that_has_changed() {
+    let logged = "sqlite3 app.db '.dbconfig no_ckpt_on_close on' 'insert into t values(2)'";
+    let grow = "sqlite3 app.db 'create table u(y); insert into t select randomblob(500) from generate_series(1, 300)'";
+    for (first, second, flags) in [
+        ("rm app.db-wal app.db-shm", None, &[][..]),
+        ("rm app.db-wal app.db-shm", Some(grow), &["--turn", "1"]),
+        (logged, Some(grow), &["--turn", "1", "--path", "app.db-wal"]),
+    ] {
+        let fixture = fixture!(no_git);
+        make_database(&fixture);
+        fixture.sh(logged).ok();
+        run(&fixture, &format!("{AGENT} turn go; {first}; sleep 0.02; turn go; {}", second.unwrap_or("true")));
+        fixture.sh(if second.is_none() { grow } else { "true" }).ok();
+        let said = undo(&fixture, flags).exits(1).stdout;
+        assert!(!said.contains("--path") || !said.trim_end().ends_with("-wal"), "{said}");
+        assert_eq!(
+            fixture.sh("sqlite3 app.db 'pragma integrity_check; select count(*) from u'").ok().stdout,
+            "ok\n0\n"
+        );
     }
 }

@@ -203,3 +203,50 @@ fn from_inside_the_run_an_undo_is_a_question() {
     fixture.guarded_with(&["--on-ask", "allow"], &script).ok().prints("restored");
     assert!(fixture.exists("notes.md"));
 }
+
+#[test]
+fn a_branch_that_a_later_turn_has_checked_out_stays() {
+    let fixture = fixture!();
+    session(&fixture, &["git branch topic", "git switch -q topic"]);
+    undo(&fixture, &["--turn", "1"]).exits(1).prints("HEAD: later work");
+    assert_eq!(words(&fixture, "git log --format=%s"), "one");
+    undo(&fixture, &["--turn", "1.."]).ok();
+    assert_eq!(words(&fixture, "git branch --format='%(refname:short)'"), "main");
+}
+
+#[test]
+fn a_copy_stays_if_a_later_turn_has_deleted_the_original() {
+    for (copy, original, name) in
+        [("cp -r src lib", "src", "lib/a.c"), ("cp notes.md x", "notes.md", "x"), ("tar cf x.tar src", "src", "x.tar")]
+    {
+        let fixture = fixture!(no_git);
+        session(&fixture, &[&format!("{copy}; echo proj/other.md > other"), &format!("rm -r {original}")]);
+        undo(&fixture, &["--turn", "1"]).exits(1).prints(&format!("{name}: it may be the only copy"));
+        assert!(fixture.exists(name) && !fixture.exists("other"), "{copy}");
+        undo(&fixture, &["--turn", "2"]).ok();
+        undo(&fixture, &["--turn", "1"]).ok();
+        assert!(fixture.exists(original) && !fixture.exists(name), "{copy}");
+    }
+}
+
+#[test]
+fn a_file_that_later_turns_moved_can_be_named_as_the_turn_knew_it() {
+    let fixture = fixture!(no_git);
+    session(&fixture, &["echo x >> src/a.c; echo x >> n", "mv src/a.c src/m.c", "mv src lib"]);
+    undo(&fixture, &["--turn", "1", "--path", "src/a.c"]).ok();
+    assert_eq!(words(&fixture, "cat lib/m.c; tail -1 n"), "proj/src/a.c x");
+}
+
+#[test]
+fn a_turn_that_was_taken_back_while_it_went_on_stays_so_after_later_edits() {
+    let fixture = fixture!(no_git);
+    fixture.sh("seq 9 > n").ok();
+    let script = format!("{AGENT} turn go; sed -i s/1/one/ n; {PAUSE}; touch more; turn go; sed -i s/9/nine/ n");
+    let session = fixture.spawn(&["agent-trace", "--", "sh", "-c", &script]);
+    await_pause(&fixture, None);
+    undo(&fixture, &["--turn", "1"]).ok();
+    resume(&fixture);
+    session.wait().ok();
+    undo(&fixture, &["--turn", "1"]).ok();
+    assert_eq!(words(&fixture, "cat n; ls -d m* || true"), "1 2 3 4 5 6 7 8 nine");
+}

@@ -57,6 +57,8 @@ pub(crate) enum Reason {
     /// It is in use, and stopping the program will not be enough.
     DatabaseInUseAndChanged,
     DatabaseLogWritten(OsString),
+    /// Of a log.
+    DatabaseChanged,
     RefChanged(PathBuf),
     /// git has rewritten this file, and the journal does not say what it held.
     RefsRepacked(PathBuf),
@@ -129,6 +131,7 @@ impl Reason {
             | Self::DatabaseInUse
             | Self::DatabaseInUseAndChanged
             | Self::DatabaseLogWritten(_)
+            | Self::DatabaseChanged
             | Self::RefChanged(_)
             | Self::RefsRepacked(_)
             | Self::ObjectsGone(_)

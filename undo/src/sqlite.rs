@@ -27,6 +27,11 @@ pub(crate) fn log_names(database: &OsStr) -> [OsString; 2] {
     LOGS.map(|suffix| with_suffix(database, suffix))
 }
 
+/// Whether the name is that of a log or its index, beside a recorded database.
+pub(crate) fn is_log(tree: &Tree, slot: SlotId) -> bool {
+    tree.child(tree.slot(slot).folder, database_of(tree.name(slot))).is_some_and(|database| database != slot)
+}
+
 /// The index of a write-ahead log, which holds no data: the first connection makes it anew.
 pub(crate) fn is_log_index(tree: &Tree, slot: SlotId) -> bool {
     let (name, folder) = (tree.name(slot), tree.slot(slot).folder);
@@ -38,12 +43,14 @@ pub(crate) fn is_locked(database: impl AsFd) -> bool {
     matches!(fcntl_getlk(database, &Flock::from(FlockType::WriteLock)), Ok(Some(_)))
 }
 
+pub(crate) fn is_database(file: &File) -> bool {
+    let mut start = [0; HEADER.len()];
+    file.read_exact_at(&mut start, 0).is_ok() && start == *HEADER
+}
+
 /// Whether this is a database that a program has open. SQLite cannot go on with one that is renamed.
 pub(crate) fn is_open(file: &File) -> bool {
-    let mut start = [0; HEADER.len()];
-    file.read_exact_at(&mut start, 0).is_ok()
-        && start == *HEADER
-        && (is_locked(file) || tracer::has_writers(file.as_fd()).unwrap_or(false))
+    is_database(file) && (is_locked(file) || tracer::has_writers(file.as_fd()).unwrap_or(false))
 }
 
 /// The other recorded names that would belong to one database with `slot`.

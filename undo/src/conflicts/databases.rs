@@ -12,9 +12,10 @@ use crate::checkpoints::Checkpoint;
 use crate::disk::{Disk, FolderEntry};
 use crate::inspect::Inspector;
 use crate::reason::{Cause, Reason};
+use crate::replay::as_mtime;
 use crate::select::Selection;
 use crate::sqlite;
-use crate::steps::{Status, Step, Task};
+use crate::steps::{Status, Step, StepId, Task};
 
 pub(super) fn keep_together(
     selection: &Selection,
@@ -41,6 +42,9 @@ pub(super) fn keep_together(
             written_at.into_iter().chain(taken_from).find_map(|at| someone_elses_log(selection, inspector, at))
         {
             step.skip(Reason::DatabaseLogWritten(log));
+        } else if written_at.is_some_and(|at| is_log_of_changed_database(selection, inspector, &by_slot, step.slot, at))
+        {
+            step.skip(Reason::DatabaseChanged);
         } else if is_move && taken_from.is_some_and(|at| is_open(inspector.disk, at)) {
             step.skip(Reason::DatabaseInUse);
         }
@@ -82,6 +86,29 @@ fn reason_for(selection: &Selection, inspector: &mut Inspector, database: SlotId
         true => Reason::DatabaseInUse,
         false => Reason::DatabaseInUseAndChanged,
     }
+}
+
+/// Whether `at` is a log whose database is not to go back, and has been written to since.
+fn is_log_of_changed_database(
+    selection: &Selection,
+    inspector: &mut Inspector,
+    with_steps: &FxHashMap<SlotId, StepId>,
+    slot: SlotId,
+    at: &FolderEntry,
+) -> bool {
+    let (tree, name) = (selection.tree, sqlite::database_of(&at.name));
+    let recorded = tree.child(tree.slot(slot).folder, name);
+    if name == at.name || recorded.is_some_and(|database| with_steps.contains_key(&database)) {
+        return false;
+    }
+    let database = FolderEntry { folder: at.folder, name: name.into() };
+    let is_newer = |found: State| found.kind == Kind::File && found.mtime >= as_mtime(selection.replayed.since);
+    inspector.look(&database).ok().flatten().is_some_and(is_newer)
+        && database.occupant(tree).is_none_or(|(slot, node)| {
+            selection.is_among(slot, &selection.replayed.authors.changed_later)
+                || !inspector.inspect(slot, node).is_by_run()
+        })
+        && inspector.disk.open_to_read(&database).is_ok_and(|file| sqlite::is_database(&file))
 }
 
 /// The name of a log of `database` that the run did not leave, and that has been written to since.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use git::layout::Part;
 use policy::{Kind, Place};
 use record::replay::{NodeId, SlotId};
+use record::{State, Text};
 use rustc_hash::FxHashSet;
 
 use super::dependencies::Dependents;
@@ -95,17 +96,31 @@ fn removals(selection: &Selection, steps: &[Step]) -> FxHashSet<StepId> {
     (0..steps.len()).filter(|&id| steps[id].is_due() && only_removes(&steps[id]) && can_stay(&steps[id])).collect()
 }
 
-/// While a conflict leaves an old file only in the store, an archive or a file that is named after it may hold it too.
+/// While a conflict or later work leaves an old file only in the store, these may hold it too: an archive, a file that
+/// is named after it, and one with the content of a file that was deleted later.
 fn likely_copies(selection: &Selection, plan: &Plan, removals: &FxHashSet<StepId>) -> FxHashSet<StepId> {
-    let name = |step: &Step| selection.tree.name(step.slot).as_bytes();
+    let (tree, replayed) = (selection.tree, selection.replayed);
     let blocked = not_restored(selection, plan).filter(|step| selection.membership(step.slot).is_none());
-    let blocked: FxHashSet<_> = blocked.map(name).collect();
-    let is_likely = |name: &[u8]| {
+    let mut names: FxHashSet<_> = blocked.map(|step| tree.name(step.slot).as_bytes()).collect();
+    let is_gone = |(path, state): &&(Text, State)| state.size > 0 && !path.as_path().exists();
+    let deleted: Vec<_> = replayed.deleted_later.iter().filter(is_gone).collect();
+    names.extend(deleted.iter().filter_map(|(path, _)| Some(path.as_path().file_name()?.as_bytes())));
+    // A large file has no checksum, and its size says enough.
+    let checksum = |state: &State| record::small_checksum(&replayed.runs[0].open_kept(state).ok()?, state.size);
+    let contents: FxHashSet<_> = deleted.iter().map(|(_, state)| (state.size, checksum(state))).collect();
+    let has_likely_name = |name: &[u8]| {
         let mut stems = (1..name.len()).filter(|&end| !name[end].is_ascii_alphanumeric()).map(|end| &name[..end]);
-        stems.any(|stem| blocked.contains(stem)) || ARCHIVES.iter().any(|end| name.ends_with(end.as_bytes()))
+        stems.any(|stem| names.contains(stem)) || ARCHIVES.iter().any(|end| name.ends_with(end.as_bytes()))
     };
-    let is_copy = |step: &Step| is_precious(selection, step.slot, step.node) && is_likely(name(step));
-    removals.iter().copied().filter(|&id| !blocked.is_empty() && is_copy(&plan.steps[id])).collect()
+    let is_copy = |step: &Step| {
+        let content = tree.last_state(step.node).filter(|_| !contents.is_empty()).map(|last| {
+            let file = git::open_regular(&selection.now_path(step.slot));
+            (last.size, file.and_then(|file| record::small_checksum(&file, last.size)))
+        });
+        is_precious(selection, step.slot, step.node)
+            && (has_likely_name(tree.name(step.slot).as_bytes()) || content.is_some_and(|it| contents.contains(&it)))
+    };
+    removals.iter().copied().filter(|&id| !names.is_empty() && is_copy(&plan.steps[id])).collect()
 }
 
 /// The skipped steps that would have given back the content of a file that cannot be made again.

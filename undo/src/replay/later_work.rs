@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 
-use policy::Op;
-use record::{Call, CallRange, Closed, Entry, FileId, Run, State};
+use policy::{Kind, Op, Place};
+use record::{Call, CallRange, Closed, Entry, FileId, Run, State, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::moves::Moves;
@@ -28,18 +28,20 @@ impl KeptVersions {
 pub(super) struct LaterWork<'a> {
     run: &'a Run,
     chosen: &'a BTreeSet<u64>,
-    moves: Moves,
+    pub moves: Moves,
     seq: u64,
     touched: FxHashSet<FileId>,
     /// Files that a chosen call opened for writing, and that have not been seen closed.
     open: FxHashSet<FileId>,
     pub versions: KeptVersions,
+    /// Files of the user's, from before the run, that later calls deleted.
+    pub deleted: Vec<(Text, State)>,
 }
 
 impl<'a> LaterWork<'a> {
     pub fn new(run: &'a Run, chosen: &'a BTreeSet<u64>) -> record::Result<Self> {
-        let (seq, touched, open, versions) = Default::default();
-        Ok(Self { run, chosen, moves: Moves::read(run, chosen)?, seq, touched, open, versions })
+        let (seq, touched, open, versions, deleted) = Default::default();
+        Ok(Self { run, chosen, moves: Moves::read(run, chosen)?, seq, touched, open, versions, deleted })
     }
 
     /// The lines to replay in place of `entry`.
@@ -79,6 +81,9 @@ impl<'a> LaterWork<'a> {
             return Vec::new();
         }
         self.note_versions(self.run, call);
+        let is_scratch = matches!(call.place, Some(Place::Git | Place::Regenerable | Place::Cache | Place::Temp));
+        let deleted = call.before.iter().filter(|_| call.op == Op::Delete && !call.own && !is_scratch);
+        self.deleted.extend(deleted.filter(|it| it.kind == Kind::File).map(|it| (call.path.clone(), it.clone())));
         let found = call.before.iter().map(|state| (&call.path, state)).chain(call.to.iter().zip(&call.replaced));
         let closed = found.filter(|(_, state)| self.open.remove(&state.id)).map(|(path, state)| {
             let mut path = path.clone();
@@ -95,6 +100,16 @@ impl<'a> LaterWork<'a> {
                 self.versions.0.entry(key).or_insert_with(|| (run.clone(), state.clone()));
             }
         }
+    }
+
+    /// Before the run's own journal is read: `undo` counts as the chosen calls' work.
+    pub fn count_in(&mut self, undo: &Run) -> record::Result<()> {
+        for entry in undo.all_entries()?.flatten() {
+            if let Entry::Outcome(outcome) = entry {
+                self.touched.extend(outcome.after.map(|state| state.id));
+            }
+        }
+        Ok(())
     }
 
     /// Once the run's own journal has been read.

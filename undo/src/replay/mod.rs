@@ -24,6 +24,7 @@ pub(crate) use self::git_files::{Content, GitFile, GitFiles};
 use self::hard_links::EarlierLinks;
 pub(crate) use self::later_work::range_of;
 use self::later_work::{KeptVersions, LaterWork, undos_within};
+use self::moves::FormerPaths;
 use crate::checkpoints::Checkpoints;
 use crate::error::{Error, Result};
 use crate::scope::Scope;
@@ -61,6 +62,9 @@ pub(crate) struct Replayed {
     pub outside: Vec<String>,
     pub authors: Authors,
     pub later_versions: KeptVersions,
+    /// Files of the user's, from before the run, that later calls deleted.
+    pub deleted_later: Vec<(Text, State)>,
+    pub former_paths: FormerPaths,
     /// The wanted content of the files that the merge stage has merged.
     pub merged: FxHashMap<NodeId, Vec<u8>>,
 }
@@ -80,6 +84,9 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
         last_ended: true,
         damage: Vec::new(),
     };
+    if let Some(later) = &mut later_work {
+        reader.later.iter().try_for_each(|undo| later.count_in(undo))?;
+    }
     let base = scope.to.or_else(|| scope.calls.as_ref()?.first().copied()).unwrap_or(0);
     let (mut since, mut ended, mut last) = ((base == 0).then_some(run.start().time), None, 0);
     let (mut earlier, mut links) = (Earlier::default(), EarlierLinks::default());
@@ -144,6 +151,8 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
     let since = since.or(ended).unwrap_or_else(Timestamp::now);
     let (ended, were_open) = (ended.filter(|_| all_ended), earlier.written_later);
     let tree = history.into_tree();
+    let (later_versions, deleted_later, former_paths) =
+        later_work.map(|later| (later.versions, later.deleted, later.moves.reversed())).unwrap_or_default();
     Ok(Replayed {
         outside,
         positions: Positions::of(&tree),
@@ -161,7 +170,9 @@ pub(crate) fn replay(store: &Store, run: &Run, scope: &Scope) -> Result<Replayed
         buffered,
         damage,
         authors: authors.finish(),
-        later_versions: later_work.map(|later| later.versions).unwrap_or_default(),
+        later_versions,
+        deleted_later,
+        former_paths,
         merged: FxHashMap::default(),
     })
 }

@@ -12,6 +12,24 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub(super) struct Moves(FxHashMap<PathBuf, Vec<(u64, PathBuf)>>);
 
+/// By new path: each rename's `seq`, and the former path.
+#[derive(Default)]
+pub(crate) struct FormerPaths(FxHashMap<PathBuf, Vec<(u64, PathBuf)>>);
+
+impl FormerPaths {
+    /// The paths that `path` had before each of its moves, latest first.
+    pub fn of(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        let earlier = |path: &Path, seq: u64| {
+            let moves = path.ancestors().take_while(|_| !self.0.is_empty()).flat_map(|to| {
+                let before = self.0.get(to).into_iter().flatten().filter(move |(when, _)| *when < seq);
+                before.map(move |(when, from)| (*when, rebased(path, to, from)))
+            });
+            moves.max()
+        };
+        std::iter::successors(earlier(path, u64::MAX), move |(seq, path)| earlier(path, *seq)).map(|(_, path)| path)
+    }
+}
+
 /// For each name that the chosen calls touched: whether something stood there at first, and whether something does now.
 #[derive(Default)]
 struct Names(FxHashMap<PathBuf, (bool, bool)>);
@@ -59,6 +77,14 @@ impl Moves {
             }
         }
         Ok(moves)
+    }
+
+    pub fn reversed(self) -> FormerPaths {
+        let mut former = FormerPaths::default();
+        for (from, moves) in self.0 {
+            moves.into_iter().for_each(|(seq, to)| former.0.entry(to).or_default().push((seq, from.clone())));
+        }
+        former
     }
 
     pub fn follow_call(&self, call: &mut Call) {

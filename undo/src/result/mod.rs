@@ -14,6 +14,7 @@ pub use types::{Action, Remark, UndoResult, Verb};
 use crate::original::kept_path;
 use crate::reason::{Cause, Reason};
 use crate::select::Selection;
+use crate::sqlite;
 use crate::steps::{Plan, RefFile, Source, Step, Task};
 
 impl Remark {
@@ -108,7 +109,9 @@ fn skipped(selection: &Selection, steps: &[Step], step: &Step, reason: &Reason) 
     };
     let is_about_the_name = reason.cause() == Cause::Conflict
         && !matches!(reason, Reason::FolderGoneSince | Reason::DatabaseInUse | Reason::NeededByRepository);
-    let can_be_asked_back = kept.is_some() && is_about_the_name && selection.stands_alone(step.slot);
+    // A log comes back only with its database.
+    let is_log = *reason == Reason::DatabaseChanged || sqlite::is_log(selection.tree, step.slot);
+    let can_be_asked_back = kept.is_some() && is_about_the_name && !is_log && selection.stands_alone(step.slot);
     Remark { kept, can_be_asked_back, ..Remark::new(path(selection, step), reason.cause(), why) }
 }
 

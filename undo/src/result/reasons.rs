@@ -49,8 +49,9 @@ impl fmt::Display for Reason {
             }
             Self::FolderChangedLater => write!(f, "left as it is, since later work in the run changed it too"),
             Self::DatabaseLogWritten(log) => {
-                write!(f, "someone else has written to its log, {}, since; move the two only together", printable(log))
+                write!(f, "its log, {}, has been written to since; move the two only together", printable(log))
             }
+            Self::DatabaseChanged => write!(f, "its database has changed since, and this log would corrupt it"),
             Self::RefChanged(name) => write!(f, "someone else has changed {}", printable(name)),
             Self::RefsRepacked(name) => {
                 write!(f, "{} has been rewritten since, and what it held was not kept", printable(name))

@@ -98,7 +98,10 @@ impl Selection<'_> {
     }
 
     pub fn is_named(&self, path: &Path, is_folder: bool) -> bool {
-        self.scope.paths.as_ref().is_some_and(|paths| paths.matches(path, is_folder))
+        self.scope.paths.as_ref().is_some_and(|paths| {
+            paths.matches(path, is_folder)
+                || self.replayed.former_paths.of(path).any(|it| paths.matches(&it, is_folder))
+        })
     }
 
     /// Whether `paths` has the name, as it was at first or as it is now.

@@ -128,14 +128,20 @@ pub(super) fn check_heads(
     for path in layout::git_folders(repository) {
         let (common, known) = (layout::common_folder(&path), folders.iter().find(|folder| folder.path == path));
         let Some(branches) = change_at(common) else { continue };
-        let gone = match known.filter(|folder| folder.is_changed) {
+        let is_switched_later = selection.replayed.authors.changed_later.contains(&path.join("HEAD"));
+        let gone = match known.filter(|folder| folder.is_changed && !is_switched_later) {
             Some(folder) => restored_head(selection, folder),
-            // Someone may have checked the run's branch out in a worktree.
-            None if common != path => git.branch(&path)?.filter(|branch| branches.present.contains_key(branch)),
+            // A later turn, or someone in a worktree, may have checked the new branch out.
+            None if is_switched_later || common != path => {
+                git.branch(&path)?.filter(|branch| branches.present.contains_key(branch))
+            }
             None => None,
         };
         if let Some(branch) = gone.filter(|branch| !branches.wanted.contains_key(branch)) {
             let name = path.strip_prefix(repository).unwrap_or(&path).join("HEAD");
+            if is_switched_later {
+                return Err(Reason::RefChanged(name));
+            }
             return Err(Reason::DanglingRef { name, target: branch.to_string_lossy().into() });
         }
     }
