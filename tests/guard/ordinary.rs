@@ -68,3 +68,14 @@ fn threads_that_race_for_one_name_all_make_progress() {
     assert_works(&fixture, "contend");
     assert!(!fixture.exists("lock"));
 }
+
+#[test]
+fn deleting_a_folders_first_entry_through_its_descriptor_is_no_recursive_delete() {
+    let fixture = fixture!(no_git);
+    for number in 0..150 {
+        fixture.write(format!("logs/{number}"), "x");
+    }
+    let first = "first=$(ls -U logs | head -1)";
+    assert_works(&fixture, &format!("{first}; echo x > $TMPDIR/$first; install $TMPDIR/$first logs/"));
+    assert_works(&fixture, &format!("{first}; gzip logs/$first"));
+}

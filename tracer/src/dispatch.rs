@@ -52,13 +52,15 @@ pub(crate) fn admit(context: &Arc<Context>, trap: Trap) -> Option<HeldCall> {
             }
             None => Answer::Allow,
         },
-        Some((_, Treatment::FollowIds(count))) if users::note_call(&trap, count) => match &context.signals {
-            Some(signals) => {
-                signals.on_id_change(trap);
-                return None;
+        Some((_, Treatment::FollowIds(count))) if users::note_call(trap.thread, &trap.args[..count]) => {
+            match &context.signals {
+                Some(signals) => {
+                    signals.on_id_change(trap);
+                    return None;
+                }
+                None => Answer::AllowIdChange,
             }
-            None => Answer::AllowIdChange,
-        },
+        }
         _ => Answer::Allow,
     };
     context.channel.answer(&trap, answer);

@@ -71,7 +71,7 @@ impl HeldCall {
 
     /// Whether the caller has the machine's interfaces, rather than a sandbox's own. In doubt, it has.
     pub fn shares_network(&self) -> bool {
-        crate::proc::shares_namespace(self.thread(), "net").unwrap_or(true)
+        crate::namespaces::is_shared(self.thread(), "net").unwrap_or(true)
     }
 
     /// Whether the caller has this process's user, groups and capabilities. In doubt, it has not.
@@ -81,7 +81,7 @@ impl HeldCall {
         let is_same = |key| ours.text(key) == theirs.text(key);
         // Capabilities in another user namespace count for nothing here.
         let has_capabilities = ours.in_radix("CapEff", 16) == Some(0)
-            || is_same("CapEff") && proc::shares_namespace(self.thread(), "user").unwrap_or(false);
+            || is_same("CapEff") && crate::namespaces::is_shared(self.thread(), "user").unwrap_or(false);
         ["Uid", "Gid", "Groups"].into_iter().all(is_same) && has_capabilities
     }
 
@@ -137,10 +137,18 @@ impl HeldCall {
         Ok(self.caller().resolve_open(Base::Cwd)?.path)
     }
 
-    /// The host's names for the folders that the caller has open.
+    /// The host's names for the folders that the caller has open, less those that it has plainly not listed.
     pub fn open_folders(&self) -> Vec<PathBuf> {
         let caller = self.caller();
-        let targets = caller.folder_descriptors().filter_map(|base| caller.resolve_open(base).ok());
+        let may_be_listed = |base: &Base| {
+            let Base::Descriptor(number) = base else { return true };
+            let Ok(info) = proc::Fields::read(self.trap.thread, &format!("fdinfo/{number}")) else { return true };
+            // Python rewinds a folder that it has listed, but opens it as it would a file.
+            let is_handle = info.in_radix("flags", 8).unwrap_or(0) as i32 & (libc::O_DIRECTORY | libc::O_PATH) != 0;
+            !is_handle || info.text("pos") != Some("0")
+        };
+        let targets =
+            caller.folder_descriptors().filter(may_be_listed).filter_map(|base| caller.resolve_open(base).ok());
         targets.filter(|target| target.reach == Reach::Host).map(|target| target.path).collect()
     }
 

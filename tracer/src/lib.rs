@@ -20,6 +20,7 @@ mod held;
 mod launch;
 mod listeners;
 mod memory;
+mod namespaces;
 mod path;
 mod proc;
 mod process;

@@ -46,17 +46,6 @@ pub(crate) fn thread_group(thread: i32) -> io::Result<i32> {
     Fields::read(thread, "status")?.number("Tgid").ok_or_else(|| io::Error::other("no Tgid in /proc/PID/status"))
 }
 
-/// Whether the thread is in the supervisor's namespace of this kind.
-pub(crate) fn shares_namespace(thread: i32, kind: &str) -> io::Result<bool> {
-    let _ids = crate::users::borrow_ids(thread);
-    match std::fs::read_link(format!("/proc/self/ns/{kind}")) {
-        Ok(ours) => Ok(std::fs::read_link(format!("/proc/{thread}/ns/{kind}"))? == ours),
-        // The kernel was built without namespaces of this kind.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
-        Err(error) => Err(error),
-    }
-}
-
 pub(crate) fn own_pid() -> i32 {
     std::process::id() as i32
 }

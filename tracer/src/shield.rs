@@ -44,7 +44,7 @@ impl Shield {
             // A group that was joined outside a pid namespace still spans it. One led from outside ours has id 0.
             (Aim::ProcessOrGroup, 0) => group_of(caller).map_or(REFUSED, |group| self.to_group(caller, group, signal)),
             // Inside its own pid namespace a caller has no number for a shielded process.
-            _ if !proc::shares_namespace(caller, "pid").unwrap_or(true) => Answer::Allow,
+            _ if !crate::namespaces::is_shared(caller, "pid").unwrap_or(true) => Answer::Allow,
             (Aim::ProcessOrGroup, -1) => REFUSED,
             (Aim::ProcessOrGroup, ..0) => self.to_group(caller, id.wrapping_neg(), signal),
             _ if self.covers(id) => REFUSED,

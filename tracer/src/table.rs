@@ -102,7 +102,7 @@ pub(crate) enum Treatment {
     NoteHandler,
     /// Released, once the thread that it attaches to is no longer seized.
     YieldToDebugger,
-    /// Released, and the caller is kept [open to inspection](crate::users). This many arguments are ids.
+    /// Released, and the caller is kept open to inspection. This many arguments are ids.
     FollowIds(usize),
     /// The filter answers with this error.
     Fail(i32),

@@ -36,7 +36,7 @@ pub(crate) fn outsiders(trap: &Trap, aim: Aim, signal: i32) -> Vec<Outsider> {
         (Aim::Pidfd, _) => pidfd_target(caller, id).into_iter().collect(),
         (Aim::ProcessOrGroup, 0) => members(group_of(caller)),
         // The numbers of a pid namespace that the run made are all the run's.
-        _ if id == caller || !proc::shares_namespace(caller, "pid").unwrap_or(true) => Vec::new(),
+        _ if id == caller || !crate::namespaces::is_shared(caller, "pid").unwrap_or(true) => Vec::new(),
         (Aim::ProcessOrGroup, ..0) => members(id.checked_neg()),
         _ => vec![id],
     };

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::thread::CapabilitySet;
 
-use crate::backend::Trap;
 use crate::proc::Fields;
 use crate::sys::ids::{Borrowed, Ids};
 use crate::sys::ptrace::{self, Registers};
@@ -31,14 +30,14 @@ pub fn lacks_ptrace_capability() -> bool {
     })
 }
 
-/// Takes a call whose first `count` arguments are ids, and says whether it needs an [`IdChange`]. Those of make's
+/// Takes a call that sets these `ids`, and says whether it needs an [`IdChange`]. Those of make's
 /// `posix_spawn`, which set the ids that the process has, do not.
-pub(crate) fn note_call(trap: &Trap, count: usize) -> bool {
+pub(crate) fn note_call(thread: i32, ids: &[u64]) -> bool {
     if !lacks_ptrace_capability() {
         return false;
     }
-    let Ok(status) = Fields::read(trap.thread, "status") else { return false };
-    let asked = trap.args[..count].iter().map(|&id| id as u32).filter(|&id| id != u32::MAX);
+    let Ok(status) = Fields::read(thread, "status") else { return false };
+    let asked = ids.iter().map(|&id| id as u32).filter(|&id| id != u32::MAX);
     let mut ids = all_ids(&status, "Uid").chain(all_ids(&status, "Gid")).chain(asked);
     let may_change = ids.next().is_some_and(|first| ids.any(|id| id != first));
     ANY_CHANGED.fetch_or(may_change, Ordering::Relaxed);

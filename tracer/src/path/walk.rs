@@ -66,7 +66,7 @@ impl Caller<'_> {
             let same_ids = ["Uid", "Gid", "Groups"].iter().all(|key| theirs.text(key) == ours.text(key));
             // In a user namespace of its own, any capability counts for files that the supervisor's do not.
             let shared =
-                if proc::shares_namespace(self.thread, "user").ok()? { ours.in_radix("CapEff", 16)? } else { 0 };
+                if crate::namespaces::is_shared(self.thread, "user").ok()? { ours.in_radix("CapEff", 16)? } else { 0 };
             Some(same_ids && theirs.in_radix("CapEff", 16)? & !shared == 0)
         };
         compare().unwrap_or(false)

@@ -37,7 +37,7 @@ pub(super) fn threads_of(id: i32) -> impl Iterator<Item = i32> {
 
 /// Our id for the thread that has `id` in the caller's pid namespace.
 pub(super) fn thread_known_to(caller: i32, id: i32) -> Option<i32> {
-    if proc::shares_namespace(caller, "pid").ok()? {
+    if crate::namespaces::is_shared(caller, "pid").ok()? {
         return Some(id);
     }
     let namespace = |thread: i32| std::fs::read_link(format!("/proc/{thread}/ns/pid")).ok();

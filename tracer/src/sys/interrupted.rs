@@ -54,8 +54,10 @@ impl Registers {
     /// The kernel has already wound the thread back to the instruction that makes the call. So a call that was only
     /// about to start counts too.
     pub fn interrupted_call(&self, thread: i32) -> io::Result<Option<Call>> {
-        const SVC_0: u64 = 0xd400_0001;
-        if crate::memory::Memory(thread).integer(self.0.pc, 4) != Ok(SVC_0) {
+        const SVC_0: u32 = 0xd400_0001;
+        // An aligned word cannot reach past the end of a mapping.
+        let word = nix::sys::ptrace::read(nix::unistd::Pid::from_raw(thread), (self.0.pc & !7) as _);
+        if word.map(|word| (word >> (self.0.pc % 8 * 8)) as u32) != Ok(SVC_0) {
             return Ok(None);
         }
         let args = std::array::from_fn(|index| self.0.regs[index]);
