@@ -126,7 +126,13 @@ fn kind_of(file: &Path, name: &OsStr) -> (Kind, Option<PathBuf>) {
     if !is_small || File::open(file).and_then(|file| file.take(MOST_SHIM_BYTES).read_to_end(&mut text)).is_err() {
         return (Kind::Program, None);
     }
-    kind_of_script(&String::from_utf8_lossy(&text), &name.to_string_lossy())
+    let (kind, named) = kind_of_script(&String::from_utf8_lossy(&text), &name.to_string_lossy());
+    let is_path = |named: &&PathBuf| named.ends_with(name) && named.as_os_str() != name;
+    match named.as_ref().filter(is_path).map(|named| expand_home(named.clone())) {
+        // Only the script itself can find an agent whose path it builds.
+        Some(agent) if !(agent.is_absolute() && is_executable(&agent)) => (Kind::Program, None),
+        _ => (kind, named),
+    }
 }
 
 fn kind_of_script(text: &str, name: &str) -> (Kind, Option<PathBuf>) {

@@ -4,7 +4,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use policy::known;
+use super::interpreter;
 
 pub const FILES_VARIABLE: &str = "AGENT_TRACE_STARTED";
 /// The process in which the last of them was started.
@@ -17,7 +17,7 @@ pub fn with(file: &Path) -> String {
     format!("{} {}", so_far(), identity(file))
 }
 
-/// Which of `files` to start. One that has just led back here is a wrapper, and wants the one behind it.
+/// Which of `files` to start. A shell script that has just led back here is a wrapper, and wants the one behind it.
 pub fn choose<'a>(files: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
     let (started, mut distinct) = (so_far(), Vec::<(&Path, String)>::new());
     for (file, id) in files.map(|file| (file, identity(file))) {
@@ -26,16 +26,17 @@ pub fn choose<'a>(files: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
         }
     }
     let last = distinct.iter().position(|(_, id)| started.rsplit(' ').next() == Some(id));
-    distinct.rotate_left(last.filter(|_| has_led_back()).map_or(0, |last| last + 1));
+    let wrapper = last.filter(|&last| has_led_back() && interpreter::is_shell_script(distinct[last].0));
+    distinct.rotate_left(wrapper.map_or(0, |wrapper| wrapper + 1));
     let is_new = |id: &str| started.split(' ').filter(|earlier| *earlier == id).count() < MOST_STARTS;
     distinct.into_iter().find(|(_, id)| is_new(id)).map(|(file, _)| file)
 }
 
-/// Whether the last file has executed us, or is a shell script that waits for us. Any other start is an agent's own,
-/// and means the command as the user would get it.
+/// Whether the last file has executed us, or waits for us. Any other start is an agent's own, and means the command as
+/// the user would get it.
 fn has_led_back() -> bool {
     let Some(pid) = std::env::var(PID_VARIABLE).ok().and_then(|pid| pid.parse::<u32>().ok()) else { return false };
-    let is_shell = |exe: std::path::PathBuf| known::SHELLS.iter().chain(&["busybox"]).any(|shell| exe.ends_with(shell));
+    let is_shell = |exe: std::path::PathBuf| interpreter::is_shell(&exe);
     pid == std::process::id()
         || pid == std::os::unix::process::parent_id()
             && std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(is_shell)

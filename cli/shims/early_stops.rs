@@ -23,12 +23,18 @@ pub(super) fn places(content: &[u8]) -> BTreeSet<usize> {
         let unindented =
             commands[..=index].iter().rev().filter(|(_, line)| !line.starts_with(b" ") && !line.starts_with(b"\t"));
         let mut starts = unindented.take(MOST_TRIES).filter(|(at, _)| is_complete(&content[..*at]));
-        // Our line would change `$?`.
-        let (at, line) = starts.find(|(_, line)| memchr::memmem::find(line, b"$?").is_none())?;
+        let mut end = commands[index].0 + commands[index].1.len();
+        let (at, line) = starts.find(|(at, _)| !reads_status(&content[*at..std::mem::replace(&mut end, *at)]))?;
         (!defines_function(line)).then_some(*at)
     };
     let stops = commands.iter().enumerate().filter(|(_, (_, line))| mentions_stop(line));
     stops.map(|(index, (_, line))| runs_stop(line).then(|| statement_of(index)).flatten().unwrap_or(first)).collect()
+}
+
+/// Our line would change the status that such a statement finds.
+fn reads_status(statement: &[u8]) -> bool {
+    let statement = statement.to_ascii_lowercase();
+    ["$?", "${?", "status"].iter().any(|word| memchr::memmem::find(&statement, word.as_bytes()).is_some())
 }
 
 fn mentions_stop(line: &[u8]) -> bool {

@@ -83,6 +83,8 @@ fn the_line_comes_after_the_users_path_wherever_the_file_stops() {
         "f() {\nreturn\n}\ncase $- in\n*i*) ;;\n*) return ;;\nesac\n",
         "[ -e ~/none ] && return\nPATH=~/bin:$PATH\n[ -z \"$PS1\" ] &&\nreturn\n",
         "[ -n \"$PS1\" ]\n[ $? = 0 ] || return\nPATH=/none\n",
+        "false | cat\n[ \"${PIPESTATUS[0]}\" = 1 ] || { PATH=/none; return; }\n",
+        "false\nif true &&\nfalse; then :; fi\nfalse\nif\n[ $? = 0 ]; then PATH=/none\nreturn\nfi\n",
         "cat <<X | grep agent-trace && PATH=/none\nreturn\nX\n",
         "a=1 \\\n",
         "true \\",

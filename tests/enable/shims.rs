@@ -187,3 +187,19 @@ fn a_wrapper_for_an_agent_that_was_never_enabled_does_not_advise_disable() {
     let output = enabled().sh(&format!("{SHIMS}/../editors/claude")).exits(127).says("claude is not installed");
     assert!(!output.stderr.contains("disable"), "{output}");
 }
+
+#[test]
+fn an_agent_that_restarts_itself_is_not_taken_for_a_wrapper() {
+    let fixture = enabled();
+    script(&fixture, "~/old/codex", "echo stale");
+    fixture.write("~/bin/codex", "#!/usr/bin/perl\n@ARGV ? print 'restarted' : exec 'codex', 'again'\n");
+    fixture.sh(&format!("chmod +x ~/bin/codex; PATH=$PATH:~/old\n{}", shimmed("codex"))).ok().prints("restarted");
+}
+
+#[test]
+fn a_home_made_shim_that_builds_the_agents_path_is_run() {
+    let fixture = enabled();
+    script(&fixture, "~/opt/codex", AGENT);
+    script(&fixture, "~/bin/codex", r#"folder=~/opt; exec agent-trace -- "$folder/codex" "$@""#);
+    fixture.sh(&shimmed("codex go")).ok().prints(GUARDED);
+}
