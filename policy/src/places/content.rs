@@ -1,5 +1,7 @@
 //! Tells from a file's content whether it holds a token or a private key.
 
+/// A shorter word is taken for a user's name.
+const SHORTEST_TOKEN: usize = 16;
 const TOKEN_WORDS: [&str; 8] = ["token", "password", "_auth", "authident", "secret", "api-key", "api_key", "apikey"];
 
 /// Whether a settings file gives a token or a password, even in a comment. `${NPM_TOKEN}` only names one.
@@ -22,7 +24,11 @@ pub(crate) fn holds_token(content: &[u8]) -> bool {
         let login = authority.rsplit_once('@').map_or("", |(login, _)| login);
         match login.split_once(':').unwrap_or((login, "")) {
             // A registry takes a token in place of the user's name. `ssh://git@` has none.
-            (user, "") => (before.ends_with("http") || before.ends_with("https")) && is_literal(user),
+            (user, "") => {
+                (before.ends_with("http") || before.ends_with("https"))
+                    && user.len() >= SHORTEST_TOKEN
+                    && is_literal(user)
+            }
             (_, password) => is_literal(password),
         }
     };
@@ -92,8 +98,8 @@ mod tests {
             "registry=https://me:pw@r.example/",
             "<server><password>a</password></server>",
             "<add key=\"ClearTextPassword\" value=\"a\" />",
-            "index-url = https://a@r.example/simple",
-            "index-url = https://a:@r.example/simple",
+            "index-url = https://0123456789abcdef@r.example/simple",
+            "index-url = https://0123456789abcdef:@r.example/simple",
             "[pypi]\npassword =\r\n  a",
             "[pypi]\npassword = $a",
             "<password>\n  a\n</password>",
@@ -110,6 +116,7 @@ mod tests {
             "<server><password>${env.TOKEN}</password></server>",
             "<add key=\"ClearTextPassword\" value=\"%TOKEN%\" />",
             "index-url = https://${TOKEN}@r.example/simple\nfind-links = git+ssh://git@r.example/a",
+            "index-url = https://myorg@r.example/simple",
             "  password =\n  repository = a",
             "npmScopes:\n  secret-team:\n    npmRegistryServer: https://r.example",
             "token = \"$npm_token\"\n_authToken=$NPM_TOKEN",

@@ -54,11 +54,13 @@ fn secret_named(name: &[u8]) -> Option<Marked> {
     (is_env && !is_template(name) && !matches_any(known::NOT_ENV_FILES, name)).then_some((Secret::EnvFile, None))
 }
 
-/// `.envrc`, `.envrc.local` and `.env-prod`, but not `.env_sample` or `.environment`.
+/// `.envrc`, `.envrc.local` and `.env-prod`, but not `.env_sample`, `.env_setup.sh` or `.environment`.
 fn is_env_variant(name: &[u8]) -> bool {
     let Some(rest) = name.strip_prefix(b".envrc").or_else(|| name.strip_prefix(b".env")) else { return false };
-    let marks_template = |word: &[u8]| is_one_of(word, TEMPLATE_WORDS) || is_one_of(word, &["dist", "tpl", "tmpl"]);
-    rest.first().is_none_or(is_separator) && !rest.split(is_separator).any(marks_template)
+    let marks_template =
+        |word: &[u8]| is_one_of(word, TEMPLATE_WORDS) || is_one_of(word, &["defaults", "dist", "md", "tpl", "tmpl"]);
+    let has_ending = rest.iter().skip(1).any(|&byte| byte == b'.');
+    rest.first().is_none_or(is_separator) && !has_ending && !rest.split(is_separator).any(marks_template)
 }
 
 fn is_separator(byte: &u8) -> bool {
