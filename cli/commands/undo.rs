@@ -70,6 +70,9 @@ struct Options {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let store = store()?;
     let run = select_run(&store, args.run.as_deref())?;
+    if args.run.is_none() && args.options.apply {
+        check_not_moved(&store, &run)?;
+    }
     if run.start().mode == Mode::DryRun {
         say("that was a dry run, which changed nothing");
     }
@@ -103,6 +106,25 @@ pub fn redo(args: RedoArgs) -> anyhow::Result<ExitCode> {
     take_back(&store, &undo, Scope::default(), &args.options)
 }
 
+/// A project that has been moved seems to have no runs, and `latest` is then another project's.
+fn check_not_moved(store: &Store, latest: &Run) -> anyhow::Result<()> {
+    let here = settings::current_project().map(Text::from);
+    if here.is_none() || latest.start().projects().any(|project| Some(project) == here.as_ref()) {
+        return Ok(());
+    }
+    let mut projects = store.runs()?.into_iter().filter_map(|run| run.start.project);
+    match projects.find(|project| is_gone(project) && Some(project) != latest.start().project.as_ref()) {
+        Some(gone) => bail!(
+            "this project has no runs. If it used to be {gone}, move it back first; otherwise name the run to undo"
+        ),
+        None => Ok(()),
+    }
+}
+
+fn is_gone(project: &Text) -> bool {
+    !project.as_path().symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
 fn latest_undo(store: &Store) -> anyhow::Result<Run> {
     let (runs, project) = (store.runs()?, settings::current_project().map(Text::from));
     let mut undos = runs.iter().filter(|run| run.start.undoes.is_some());
@@ -126,7 +148,7 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
     if !options.apply {
         let result = with_progress(|progress| undo::preview(store, run, &scope, progress))?;
         show(&result, options)?;
-        explain_empty_result(&result, store, run, &scope);
+        explain_result(&result, store, run, &scope);
         if let Some(obstacle) = &obstacle {
             say(obstacle);
         }
@@ -139,7 +161,7 @@ fn take_back(store: &Store, run: &Run, scope: Scope, options: &Options) -> anyho
     let result = apply(store, run, &original_run, &scope)?;
     // A reader that has left must not hide a conflict from the exit status.
     show(&result, options).or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
-    explain_empty_result(&result, store, run, &scope);
+    explain_result(&result, store, run, &scope);
     if !result.problems.is_empty() && original_run.has_left_processes() {
         say(format_args!("run {id} has left programs running; `agent-trace stop {id}` ends them"));
     }
@@ -195,7 +217,13 @@ fn from_here(patterns: &[String], run: &Run) -> Vec<String> {
 }
 
 /// "Nothing to take back" must not pass for "it was never kept".
-fn explain_empty_result(result: &UndoResult, store: &Store, run: &Run, scope: &Scope) {
+fn explain_result(result: &UndoResult, store: &Store, run: &Run, scope: &Scope) {
+    let is_incomplete = result.actions.is_empty() || !result.problems.is_empty();
+    if let Some(project) = run.start().project.as_ref().filter(|project| is_incomplete && is_gone(project)) {
+        return say(format_args!(
+            "the run's project, {project}, is gone; if you moved it, move it back and undo again"
+        ));
+    }
     if has_work(result) || !result.notes.is_empty() {
         return;
     }

@@ -16,6 +16,7 @@ pub const PACKED_REFS: &str = "packed-refs";
 pub const TABLE_LIST: &str = "reftable/tables.list";
 /// Lists the commits whose parents were not fetched.
 pub const SHALLOW: &str = "shallow";
+pub const SPARSE_PATTERNS: &str = "info/sparse-checkout";
 /// In a worktree's git folder, it says where the worktree is.
 pub const WORKTREE_ADDRESS: &str = "gitdir";
 

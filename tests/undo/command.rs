@@ -97,3 +97,17 @@ fn dry_runs_refused_calls_and_repeated_redos_change_nothing() {
     redo(&fixture).ok();
     redo(&fixture).ok().prints("Nothing to take back.");
 }
+
+#[test]
+fn a_project_that_has_been_moved_is_not_mistaken_for_another() {
+    let fixture = fixture!();
+    run(&fixture, "echo x > new");
+    let id = fixture.runs()[0]["id"].as_str().unwrap().to_owned();
+    fixture.sh("git init -q ~/second; cd ~/second; agent-trace -- touch work").ok();
+    let moved = "mv $PWD ~/moved; trap \"mv ~/moved $PWD\" EXIT; cd ~/moved";
+    fixture.sh(&format!("{moved}; agent-trace undo --apply")).exits(2).says("move it back first");
+    fixture.sh(&format!("{moved}; agent-trace undo {id} --apply")).ok().says("if you moved it");
+    assert!(fixture.exists("~/second/work"));
+    undo(&fixture, &[]).ok();
+    assert!(!fixture.exists("new"));
+}

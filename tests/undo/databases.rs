@@ -133,3 +133,12 @@ fn a_log_never_comes_back_beside_a_database_that_has_changed() {
         );
     }
 }
+
+#[test]
+fn a_file_is_no_database_for_the_name_of_its_neighbour() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "echo x > work");
+    fixture.write("work-journal", "mine");
+    undo(&fixture, &[]).ok();
+    assert!(!fixture.exists("work"));
+}

@@ -67,6 +67,7 @@ fn a_file_that_comes_back_into_a_sparse_checkout_is_not_hidden_from_git() {
     fixture.sh(MINE).ok();
     undo(&fixture, &[]).exits(1).prints("git needs it as it is");
     assert_eq!(fixture.sh("echo mine >> src/a.c; git status --short").ok().stdout, " M src/a.c\n");
+    assert_eq!(fixture.sh("git sparse-checkout list").ok().stdout, "nothing\n");
 }
 
 #[test]

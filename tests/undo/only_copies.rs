@@ -88,3 +88,12 @@ fn an_archive_stays_while_a_conflict_keeps_a_file_from_coming_back() {
         assert!(!fixture.exists(copy), "{script}");
     }
 }
+
+#[test]
+fn a_conflict_over_an_edit_keeps_nothing_that_the_run_made() {
+    let fixture = fixture!(no_git);
+    run(&fixture, "sed -i s/proj/x/ notes.md; echo x >> src/a.c; gzip -k notes.md");
+    fixture.sh("echo mine | tee -a notes.md src/a.c").ok();
+    undo(&fixture, &[]).exits(1);
+    assert!(!fixture.exists("notes.md.gz"));
+}

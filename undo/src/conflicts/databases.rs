@@ -2,6 +2,7 @@
 //! corrupts that when it is next opened.
 
 use std::ffi::OsString;
+use std::fs::File;
 
 use policy::Kind;
 use record::State;
@@ -36,16 +37,18 @@ pub(super) fn keep_together(
             _ => None,
         };
         let taken_from = step.vacated().filter(|_| is_file && step.is_due()).map(|name| &name.at);
-        let is_open = |disk: &mut Disk, at| disk.open_to_read(at).is_ok_and(|file| sqlite::is_open(&file));
+        let is = |disk: &mut Disk, at, test: fn(&File) -> bool| disk.open_to_read(at).is_ok_and(|file| test(&file));
         let is_move = matches!(step.task, Task::Put { .. });
-        if let Some(log) =
-            written_at.into_iter().chain(taken_from).find_map(|at| someone_elses_log(selection, inspector, at))
-        {
+        let log = written_at.and_then(|at| someone_elses_log(selection, inspector, at)).or_else(|| {
+            let at = taken_from?;
+            someone_elses_log(selection, inspector, at).filter(|_| is(inspector.disk, at, sqlite::is_database))
+        });
+        if let Some(log) = log {
             step.skip(Reason::DatabaseLogWritten(log));
         } else if written_at.is_some_and(|at| is_log_of_changed_database(selection, inspector, &by_slot, step.slot, at))
         {
             step.skip(Reason::DatabaseChanged);
-        } else if is_move && taken_from.is_some_and(|at| is_open(inspector.disk, at)) {
+        } else if is_move && taken_from.is_some_and(|at| is(inspector.disk, at, sqlite::is_open)) {
             step.skip(Reason::DatabaseInUse);
         }
         let is_conflict = step.reason().is_some_and(|reason| reason.cause() == Cause::Conflict);

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use git::layout::{self, Part};
 use git::{Git, Scratch};
+use record::replay::SlotId;
 use rustc_hash::FxHashSet;
 
 use crate::original::Original;
@@ -36,6 +37,11 @@ pub(super) fn tied_to_state(selection: &Selection, git: Option<&Git>, steps: &mu
             }
         }
     }
+    let folder_of = |step: &Step| selection.name_in_git_folder(step.slot);
+    let folders: Vec<_> = tied.iter().filter_map(|&id| Some(folder_of(&steps[id])?.0)).collect();
+    let is_patterns =
+        |(folder, name): (SlotId, PathBuf)| name == Path::new(layout::SPARSE_PATTERNS) && folders.contains(&folder);
+    tied.extend((0..steps.len()).filter(|&id| !folders.is_empty() && folder_of(&steps[id]).is_some_and(is_patterns)));
     tied
 }
 

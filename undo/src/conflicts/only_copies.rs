@@ -100,7 +100,11 @@ fn removals(selection: &Selection, steps: &[Step]) -> FxHashSet<StepId> {
 /// is named after it, and one with the content of a file that was deleted later.
 fn likely_copies(selection: &Selection, plan: &Plan, removals: &FxHashSet<StepId>) -> FxHashSet<StepId> {
     let (tree, replayed) = (selection.tree, selection.replayed);
-    let blocked = not_restored(selection, plan).filter(|step| selection.membership(step.slot).is_none());
+    let was_deleted_or_emptied = |step: &&Step| {
+        let left = tree.slot(step.slot).now.and_then(|node| tree.last_state(node));
+        left.is_none_or(|left| left.size == 0) && selection.membership(step.slot).is_none()
+    };
+    let blocked = not_restored(selection, plan).filter(was_deleted_or_emptied);
     let mut names: FxHashSet<_> = blocked.map(|step| tree.name(step.slot).as_bytes()).collect();
     let is_gone = |(path, state): &&(Text, State)| state.size > 0 && !path.as_path().exists();
     let deleted: Vec<_> = replayed.deleted_later.iter().filter(is_gone).collect();
