@@ -32,7 +32,7 @@ pub(super) fn check_whole_files(question: &Question) -> Result<Option<(Scratch, 
 
 /// All that the refs, `HEAD`, a merge in progress and the index would newly lead to must be there.
 pub(super) fn check_objects(question: &Question, scratch: &Scratch, change: &Change) -> Result<(), Reason> {
-    let has_step = |name: &Path| question.folder.steps.iter().any(|(_, other)| other == name);
+    let has_step = |name: &Path| question.folder.steps_on(name).next().is_some();
     let moved = change.wanted.iter().filter(|(name, target)| change.present.get(*name) != Some(target));
     let mut needed: Vec<_> = moved.filter_map(|(name, target)| Some((name, target.object()?.to_owned()))).collect();
     for (name, file) in &question.wanted {
@@ -71,12 +71,11 @@ pub(super) fn leave_shallow(
     steps: &mut [Step],
 ) -> Result<(), Reason> {
     let (folder, name) = (question.folder, Path::new(layout::SHALLOW));
-    let is_due = |name: &Path| folder.steps.iter().any(|(id, other)| other == name && steps[*id].is_due());
-    if !is_due(name) || !folder.path.join(name).exists() {
+    if !folder.steps_on(name).any(|id| steps[id].is_due()) || !folder.path.join(name).exists() {
         return Ok(());
     }
     // A remote's ref that has been fetched again keeps its present target.
-    let is_overtaken = |name: &Path| folder.steps.iter().any(|(id, other)| other == name && steps[*id].is_skipped());
+    let is_overtaken = |name: &Path| folder.steps_on(name).any(|id| steps[id].is_skipped());
     let staying = || change.wanted.values().chain(change.present.iter().filter(|it| is_overtaken(it.0)).map(|it| it.1));
     if scratch.has_history(staying().filter_map(Target::object)) {
         return Ok(());
@@ -85,11 +84,7 @@ pub(super) fn leave_shallow(
     if !scratch.has_history(staying().filter_map(Target::object)) {
         return Err(Reason::ObjectsGone("commits that a shallow fetch left out".into()));
     }
-    folder
-        .steps
-        .iter()
-        .filter(|(_, other)| other == name)
-        .for_each(|(id, _)| steps[*id].skip(Reason::NeededByRepository));
+    folder.steps_on(name).for_each(|id| steps[id].skip(Reason::NeededByRepository));
     Ok(())
 }
 
@@ -152,7 +147,7 @@ pub(super) fn check_heads(
 fn restored_head(selection: &Selection, folder: &GitFolder) -> Option<PathBuf> {
     let first = |folder, name: &str| selection.tree.slot(selection.tree.child(folder, name.as_ref())?).first;
     first(first(folder.first?, "logs")?, "HEAD")?;
-    folder.steps.iter().find(|(_, name)| name == Path::new("HEAD"))?;
+    folder.steps_on("HEAD".as_ref()).next()?;
     let text = Wanted::Recorded(first(folder.first?, "HEAD")?).text(selection);
     layout::symbolic_target(&text).filter(|name| !name.contains(char::REPLACEMENT_CHARACTER)).map(PathBuf::from)
 }

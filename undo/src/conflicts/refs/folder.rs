@@ -81,11 +81,13 @@ impl GitFolder {
         self.first.is_some_and(|node| selection.positions.now(node).is_none()) && !selection.is_present(self.slot)
     }
 
+    pub fn steps_on(&self, name: &Path) -> impl Iterator<Item = StepId> {
+        self.steps.iter().filter(move |(_, other)| other == name).map(|(id, _)| *id)
+    }
+
     /// Drops the steps that are about `name`, with nothing to report.
     pub fn leave(&self, name: &Path, steps: &mut [Step]) {
-        for (id, _) in self.steps.iter().filter(|(_, other)| other == name) {
-            steps[*id].status = Status::Skipped(None);
-        }
+        self.steps_on(name).for_each(|id| steps[id].status = Status::Skipped(None));
     }
 
     /// Its files at the moment to go back to, as far as they tell of refs and the index.
@@ -171,10 +173,8 @@ impl<'a> Question<'a> {
             true => wanted.remove(Path::new("config")),
             false => common.wanted_files(selection).remove(Path::new("config")),
         };
-        for (id, name) in folder.steps.iter().filter(|(_, name)| name == Path::new(layout::SHALLOW)) {
-            if steps[*id].is_skipped() {
-                wanted.insert(name.clone(), Wanted::OnDisk(folder.path.join(name)));
-            }
+        if folder.steps_on(layout::SHALLOW.as_ref()).any(|id| steps[id].is_skipped()) {
+            wanted.insert(layout::SHALLOW.into(), Wanted::OnDisk(folder.path.join(layout::SHALLOW)));
         }
         let (mut object_folders, mut object_files) = (vec![common.path.join("objects")], BTreeMap::new());
         for (step, name) in common.steps.iter().map(|(id, name)| (&steps[*id], name)) {
