@@ -28,7 +28,12 @@ const AGENTS = {
     env: { GOOGLE_GEMINI_BASE_URL: MODEL_URL, GEMINI_API_KEY: "dummy", GEMINI_CLI_TRUST_WORKSPACE: "true" },
     settings: [
       ".gemini/settings.json",
-      { security: { auth: { selectedType: "gemini-api-key" } }, privacy: { usageStatisticsEnabled: false } },
+      {
+        security: { auth: { selectedType: "gemini-api-key" } },
+        privacy: { usageStatisticsEnabled: false },
+        // Gemini can leave this timer running after a command, and then exits five minutes late.
+        tools: { shell: { inactivityTimeout: 0 } },
+      },
     ],
     shell: (command) => ({ name: "run_shell_command", input: { command } }),
     write: (file_path, content) => ({ name: "write_file", input: { file_path, content } }),
